@@ -1,0 +1,1 @@
+"""What csifb and tsforecast share. Installed as `chanlab_common`."""

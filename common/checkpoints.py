@@ -1,0 +1,54 @@
+"""Orbax checkpoints of a training run."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from chanlab_common.errors import reading
+
+
+class Checkpoints:
+    """One folder of checkpoints: the newest two, and those at the steps in `keep`."""
+
+    def __init__(self, folder: Path, keep: tuple[int, ...] = ()) -> None:
+        import orbax.checkpoint as orbax  # slow to import, and not needed to apply a model
+
+        logging.getLogger("absl").setLevel(logging.ERROR)
+        self.folder, self.keep, self._args = folder, keep, orbax.args
+        policies = orbax.checkpoint_managers
+        options = orbax.CheckpointManagerOptions(
+            preservation_policy=policies.AnyPreservationPolicy(
+                [policies.LatestN(2), policies.CustomSteps(keep)]
+            ),
+            enable_async_checkpointing=False,
+            cleanup_tmp_directories=True,
+        )
+        self._manager = orbax.CheckpointManager(folder.resolve(), options=options)
+
+    def save(self, step: int, arrays: Any, notes: dict[str, Any]) -> None:
+        """Save a pytree of arrays, with notes that JSON can hold."""
+        # Stored as host arrays, so that any number of devices can restore them.
+        leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(arrays)]
+        items = self._args.Composite(arrays=self._args.StandardSave(leaves), notes=self._args.JsonSave(notes))
+        try:
+            saved = self._manager.save(step, args=items, force=True)
+        except ValueError as error:  # how the storage layer reports a full disk
+            raise OSError(f"cannot write a checkpoint in {self.folder}: {error}") from error
+        if not saved:
+            raise OSError(f"{self.folder} holds step {step} already")
+
+    def restore(self, template: Any) -> tuple[Any, dict[str, Any]] | None:
+        """The newest arrays and notes, or None where nothing is saved."""
+        step = self._manager.latest_step()
+        if step is None:
+            return None
+        leaves, structure = jax.tree.flatten(jax.device_get(template))
+        items = self._args.Composite(
+            arrays=self._args.StandardRestore(leaves), notes=self._args.JsonRestore()
+        )
+        with reading(self.folder / str(step), "checkpoint (delete it to go on from the one before)"):
+            restored = self._manager.restore(step, args=items)
+        return jax.tree.unflatten(structure, restored.arrays), restored.notes

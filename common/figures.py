@@ -1,0 +1,19 @@
+"""Matplotlib figures, without pyplot's global state."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from chanlab_common.files import atomic_path
+
+
+def new_figure(title: str, width: float, height: float) -> Figure:
+    """A titled figure, sized in inches. The title is plain text, whatever it holds."""
+    figure = Figure(figsize=(width, height), layout="constrained")
+    figure.suptitle(title, parse_math=False, wrap=True)
+    return figure
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with atomic_path(path) as scratch:
+        figure.savefig(scratch, dpi=110)

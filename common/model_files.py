@@ -1,0 +1,48 @@
+"""Trained models on disk: `model.npz`, with a JSON description beside the arrays and no pickle."""
+
+import hashlib
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from chanlab_common.errors import reading, require
+from chanlab_common.files import atomic_path
+
+MODEL_FILE = "model.npz"
+FORMAT_VERSION = 1
+MAX_MODEL_BYTES = 2**30
+
+
+def write_model(folder: Path, kind: str, description: dict[str, Any], arrays: dict[str, Any]) -> None:
+    header = json.dumps({"format_version": FORMAT_VERSION, "kind": kind, "description": description})
+    with atomic_path(folder / MODEL_FILE) as scratch:
+        np.savez(scratch, header=header, allow_pickle=False, **flatten_dict(arrays, sep="/"))
+
+
+def read_model(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The description and the nested arrays of the model of this kind in `folder`."""
+    path = folder / MODEL_FILE
+    require(path.is_file(), f"{folder} is not a trained model's folder: it has no {MODEL_FILE}")
+    with reading(path, "model"):
+        with zipfile.ZipFile(path) as archive:
+            require(sum(item.file_size for item in archive.infolist()) <= MAX_MODEL_BYTES, "it is over 1 GiB")
+        with np.load(path, allow_pickle=False) as stored:
+            arrays = dict(stored)
+        header = json.loads(str(arrays.pop("header")))
+        found = header["format_version"]
+        require(found <= FORMAT_VERSION, f"its format version {found} needs a newer chanlab")
+        require(header["kind"] == kind, f"it is a {header['kind']} model, and a {kind} model is needed")
+        require(all(np.isfinite(array).all() for array in arrays.values()), "its weights are not all finite")
+        return header["description"], unflatten_dict(arrays, sep="/")
+
+
+def fingerprint(*arrays: Any) -> str:
+    """A SHA-256 of arrays' contents, which tells one model or data set from another."""
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

@@ -1,0 +1,34 @@
+"""Adam with weight decay, and the learning-rate schedules of our recipes."""
+
+from typing import Literal
+
+import optax
+
+Decay = Literal["decoupled", "l2"]
+
+
+def adam(
+    learning_rate: optax.ScalarOrSchedule,
+    weight_decay: float = 0.0,
+    decay: Decay = "decoupled",
+    clip_norm: float | None = None,
+    b2: float = 0.999,
+) -> optax.GradientTransformation:
+    """Adam with one of two kinds of weight decay, which train very differently.
+
+    "l2" adds `weight_decay * w` to the gradient before Adam scales it; both papers mean this.
+    "decoupled" subtracts `learning_rate * weight_decay * w` after it (AdamW).
+    """
+    shrink, scale = optax.add_decayed_weights(weight_decay), optax.scale_by_adam(b2=b2)
+    return optax.chain(
+        optax.identity() if clip_norm is None else optax.clip_by_global_norm(clip_norm),
+        *((shrink, scale) if decay == "l2" else (scale, shrink)),
+        optax.scale_by_learning_rate(learning_rate),
+    )
+
+
+def warmup_then_decay(peak: float, steps: int) -> optax.Schedule:
+    """Rise linearly to `peak` over the first 5 % of the steps, then fall linearly to zero."""
+    warmup = max(1, steps // 20)
+    rise = optax.linear_schedule(peak / (warmup + 1), peak, warmup)
+    return optax.join_schedules([rise, optax.linear_schedule(peak, 0.0, max(1, steps - warmup))], [warmup])

@@ -1,0 +1,113 @@
+"""The one training loop. A model family brings a loss, batches and a validation function."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from chanlab_common.batches import Progress, no_progress
+from chanlab_common.checkpoints import Checkpoints
+from chanlab_common.errors import InputError
+
+Variables = dict[str, Any]
+"""Flax collections. "params" is trained; any other is constant, or updated by the loss."""
+
+Loss = Callable[[Variables, Any, Array, Array], tuple[Array, tuple[dict[str, Array], Variables]]]
+"""(variables, batch, key, step) -> (loss, (figures to log, updated collections))."""
+
+History = list[dict[str, float]]
+
+
+class Diverged(InputError):
+    """Training left the range where it can recover."""
+
+
+class TrainState(NamedTuple):
+    step: Array
+    variables: Variables
+    optimizer_state: optax.OptState
+
+
+class Fit(NamedTuple):
+    """The last variables, those with the lowest "score" in validation, and one record a validation."""
+
+    last: Variables
+    best: Variables
+    history: History
+
+
+def init_state(variables: Variables, optimizer: optax.GradientTransformation) -> TrainState:
+    return TrainState(jnp.zeros((), jnp.int32), variables, optimizer.init(variables["params"]))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def train_step(
+    loss: Loss, optimizer: optax.GradientTransformation, state: TrainState, batch: Any, key: Array
+) -> tuple[TrainState, dict[str, Array]]:
+    """One optimiser update. The loss's randomness is a function of `key` and the step."""
+
+    def of_params(params: Any) -> Any:
+        return loss(
+            {**state.variables, "params": params}, batch, jax.random.fold_in(key, state.step), state.step
+        )
+
+    params = state.variables["params"]
+    (value, (figures, updated)), gradients = jax.value_and_grad(of_params, has_aux=True)(params)
+    updates, optimizer_state = optimizer.update(gradients, state.optimizer_state, params)
+    variables = {**state.variables, **updated, "params": optax.apply_updates(params, updates)}
+    return TrainState(state.step + 1, variables, optimizer_state), {"loss": value, **figures}
+
+
+def fit(
+    loss: Loss,
+    optimizer: optax.GradientTransformation,
+    variables: Variables,
+    batch_at: Callable[[int], Any],
+    key: Array,
+    steps: int,
+    *,
+    every: int,
+    validate: Callable[[Variables], dict[str, float]] | None = None,
+    best_from: int = 0,
+    should_stop: Callable[[History], bool] = lambda history: False,
+    checkpoints: Checkpoints | None = None,
+    progress: Progress = no_progress,
+) -> Fit:
+    """Train for `steps` updates, going on from `checkpoints` if it holds any.
+
+    Every `every` steps, at the checkpoints' kept steps and at the end, the loop records the last batch's
+    figures and those of `validate`, saves, and asks `should_stop`. Only validations from step `best_from`
+    on compete for the best. It raises `Diverged` on a figure that is not finite.
+    """
+    state = jax.jit(init_state, static_argnums=1)(variables, optimizer)
+    best, history = variables, []
+    if checkpoints and (saved := checkpoints.restore((state, best))):
+        (state, best), history = jax.device_put(saved[0]), saved[1]["history"]
+    pauses = {*range(every, steps, every), *(checkpoints.keep if checkpoints else ()), steps}
+
+    step = int(state.step)
+    for pause in sorted(pause for pause in pauses if step < pause <= steps):
+        if history and should_stop(history):
+            break
+        while step < pause:
+            state, figures = train_step(loss, optimizer, state, batch_at(step), key)
+            step += 1
+            progress(step, steps)
+        record = {"step": step, **figures, **(validate(state.variables) if validate else {})}
+        record = {name: float(value) for name, value in record.items()}
+        if not all(map(math.isfinite, record.values())):
+            raise Diverged(
+                f"training diverged by step {step}: the loss is not finite; lower the learning rate"
+            )
+        rivals = [earlier for earlier in history if earlier["step"] >= best_from]
+        if validate is None or all(record["score"] < rival["score"] for rival in rivals):
+            best = state.variables
+        history.append(record)
+        if checkpoints:
+            checkpoints.save(step, (state, best), {"history": history})
+    return Fit(state.variables, best, history)

@@ -1,0 +1,1 @@
+"""CSI feedback: channels, codecs, the link and metrics."""

@@ -1,0 +1,193 @@
+"""Reading and writing files of channels."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import scipy.io
+
+from chanlab_common.errors import InputError, reading, require
+from chanlab_common.files import atomic_path
+
+MAX_FILE_VALUES = 2**33
+MAX_SIDE = 1024
+BENCHMARK_SIDE = 32
+MAT_V5_BYTES = 2**31 - 2**10
+SUFFIXES = (".mat", ".npy")
+
+
+@dataclass(frozen=True)
+class ChannelFile:
+    """A file's channels, converted slice by slice, so that a file larger than memory can be streamed.
+
+    `file[a:b]` is complex64 (sample, angle, delay) at the benchmark's scale.
+    """
+
+    path: Path
+    stored: Any
+    antennas: int
+    taps: int
+    offset: complex
+
+    def __len__(self) -> int:
+        return len(self.stored)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        with reading(self.path, "channel file"):
+            values = np.asarray(self.stored[rows])
+            finite = np.isfinite(values).reshape(len(values), -1).all(axis=1)
+            require(finite.all(), f"sample {(rows.start or 0) + finite.argmin()} holds NaN or infinity")
+        values = values.astype(np.result_type(values, np.float32), copy=False) - self.offset
+        if not np.iscomplexobj(values):
+            planes_last = values.ndim == 4 and values.shape[1] != 2
+            planes = np.moveaxis(values, -1, 1) if planes_last else values.reshape(len(values), 2, -1)
+            values = planes[:, 0] + 1j * planes[:, 1]
+        channels = values.reshape(len(values), self.antennas, self.taps)
+        # Scaled before the cast, since a path loss can lie outside float32's range.
+        peak = np.abs(channels).max(axis=(1, 2), keepdims=True)
+        return (channels / np.where(peak > 0, 2 * peak, 1)).astype(np.complex64, copy=False)
+
+
+def open_channels(path: Path | str, antennas: int | None = None) -> ChannelFile:
+    """Open a `.mat` (v5 or v7.3) or `.npy` file of channels.
+
+    The array is complex (sample, angle, delay), or real with two planes: (sample, 2, angle, delay) or
+    (sample, angle, delay, 2). Either may be flat, one row a sample; unless it is 32 x 32, `antennas` must then
+    say how to fold it. Any scale is read, with or without the benchmark's offset of 0.5.
+    """
+    path = Path(path)
+    with reading(path, "channel file"):
+        variables = read_variables(path)
+        stored = choose_array(variables, "HT")
+        if "antennas" in variables:
+            antennas = int(np.ravel(variables["antennas"][:])[0])
+        antennas, taps = _sample_shape(stored, antennas)
+        return ChannelFile(path, stored, antennas, taps, _offset(np.asarray(stored[:256])))
+
+
+def read_channels(path: Path | str, antennas: int | None = None) -> np.ndarray:
+    """All of a file's channels: complex64 (sample, angle, delay) at the benchmark's scale."""
+    file = open_channels(path, antennas)
+    channels = np.empty((len(file), file.antennas, file.taps), np.complex64)
+    for start in range(0, len(file), 1024):
+        channels[start : start + 1024] = file[start : start + 1024]
+    return channels
+
+
+def check_channel_output(path: Path, values: int) -> None:
+    """Refuse a name, or a count of complex values, that `write_channels` cannot write."""
+    require(path.suffix.lower() in SUFFIXES, f"{path}: channels are written as .mat or .npy")
+    require(2 * values <= MAX_FILE_VALUES, f"{path} would hold over {MAX_FILE_VALUES:,} numbers")
+    require(path.suffix.lower() == ".npy" or 8 * values < MAT_V5_BYTES, f"{path}: .mat holds 2 GiB; use .npy")
+
+
+def write_channels(path: Path | str, channels: np.ndarray) -> None:
+    """Write complex (sample, angle, delay) channels: `.npy` as they are, `.mat` in the benchmark's format."""
+    path, channels = Path(path), np.asarray(channels, np.complex64)
+    check_channel_output(path, channels.size)
+    with atomic_path(path) as scratch, scratch.open("wb") as file:
+        if path.suffix.lower() == ".npy":
+            np.save(file, channels)
+        else:
+            rows = np.stack([channels.real, channels.imag], axis=1).reshape(len(channels), -1)
+            rows += 0.5
+            square = channels.shape[1:] == (BENCHMARK_SIDE, BENCHMARK_SIDE)
+            scipy.io.savemat(file, {"HT": rows} if square else {"HT": rows, "antennas": channels.shape[1]})
+
+
+def read_variables(path: Path) -> Mapping[str, Any]:
+    """A file's numeric arrays by name, each sliceable along its first axis."""
+    require(not path.is_dir(), "it is a folder; name a file")
+    require(path.stat().st_size > 0, "the file is empty")
+    require(path.suffix.lower() in SUFFIXES, "only .mat and .npy files hold channels")
+    if path.suffix.lower() == ".npy":
+        return {"array": np.lib.format.open_memmap(path, mode="r")}
+    if h5py.is_hdf5(path):
+        return {
+            name: _MatlabDataset(item)
+            for name, item in h5py.File(path).items()
+            if isinstance(item, h5py.Dataset)
+        }
+    listed = scipy.io.whosmat(path)
+    require(
+        sum(math.prod(shape) for _, shape, _ in listed) <= MAX_FILE_VALUES, "it declares too many numbers"
+    )
+    numeric = [name for name, _, kind in listed if kind in ("double", "single") or "int" in kind]
+    loaded = scipy.io.loadmat(path, variable_names=numeric)
+    return {name: loaded[name] for name in numeric}
+
+
+def choose_array(variables: Mapping[str, Any], preferred: str) -> Any:
+    """The variable named `preferred`, or else the only one that is more than a scalar."""
+    names = (
+        [preferred]
+        if preferred in variables
+        else [n for n, v in variables.items() if math.prod(v.shape) != 1]
+    )
+    require(
+        len(names) == 1, f"expected one array, or one named {preferred}; found {', '.join(names) or 'none'}"
+    )
+    stored = variables[names[0]]
+    require(stored.dtype.kind in "fciu", f"it holds {stored.dtype} values, not numbers")
+    require(math.prod(stored.shape) > 0, "it holds no samples")
+    require(math.prod(stored.shape) <= MAX_FILE_VALUES, f"it holds over {MAX_FILE_VALUES:,} numbers")
+    return stored
+
+
+class _MatlabDataset:
+    """A v7.3 variable, whose axes are stored reversed and whose complex numbers are records."""
+
+    def __init__(self, dataset: h5py.Dataset) -> None:
+        self.dataset, self.shape = dataset, dataset.shape[::-1]
+        self.dtype = np.dtype(complex) if dataset.dtype.names == ("real", "imag") else dataset.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        values = self.dataset[..., rows].T
+        return values["real"] + 1j * values["imag"] if values.dtype.names else values
+
+
+def _sample_shape(stored: Any, antennas: int | None) -> tuple[int, int]:
+    is_complex, shape = stored.dtype.kind == "c", tuple(stored.shape[1:])
+    match shape:
+        case (width,) if is_complex or width % 2 == 0:
+            entries = width if is_complex else width // 2
+            if antennas is None and entries != BENCHMARK_SIDE**2:
+                raise InputError(
+                    f"its shape {stored.shape} is not (sample, angle, delay), nor flat 32 x 32 channels; "
+                    "for flat channels of another size, give --antennas"
+                )
+            rows = BENCHMARK_SIDE if antennas is None else antennas
+            require(rows > 0 and entries % rows == 0, f"rows of {width} numbers do not fit {rows} antennas")
+            columns = entries // rows
+        case (rows, columns) if is_complex:
+            pass
+        case (2, rows, columns) | (rows, columns, 2) if not is_complex:
+            pass
+        case _:
+            raise InputError(
+                f"{'complex' if is_complex else 'real'} shape {stored.shape} is not channels: expected complex "
+                "(sample, angle, delay), real (sample, 2, angle, delay), or either with one row a sample"
+            )
+    require(
+        max(rows, columns) <= MAX_SIDE,
+        f"channels of {rows} x {columns} are over the limit of {MAX_SIDE} a side",
+    )
+    return rows, columns
+
+
+def _offset(values: np.ndarray) -> complex:
+    """0.5 on each part if the values sit round it, as the benchmark's do. A channel's own median is near 0."""
+    parts = np.stack([values.real, values.imag]) if np.iscomplexobj(values) else values
+    parts = parts[np.isfinite(parts)].astype(np.float64)
+    if parts.size and abs(np.median(parts) - 0.5) < 0.05 and np.abs(parts - 0.5).max() < 1:
+        return 0.5 + 0.5j if np.iscomplexobj(values) else 0.5
+    one_sided = parts.size > 64 and not np.iscomplexobj(values) and np.mean(parts > 0) > 0.95
+    require(not one_sided, "its values are nearly all positive, yet not round 0.5; remove their offset")
+    return 0

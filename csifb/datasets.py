@@ -1,0 +1,106 @@
+"""Training, validation and test channels: simulated, or from the user's files."""
+
+import zlib
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from chanlab_common.batches import Progress, map_chunks, no_progress
+from chanlab_common.errors import reading, require
+from csifb.atoms import BENCHMARK_TONES
+from csifb.channel_files import MAX_SIDE, choose_array, read_channels, read_variables
+from csifb.cost2100 import SCENARIOS, draw_channel
+from csifb.metrics import RHO_TONES
+
+MIN_SAMPLES = 20
+
+
+class Splits(NamedTuple):
+    """Complex (sample, angle, delay) channels at the benchmark's scale."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+    source: str
+    test_tones: np.ndarray | None = None
+    """The test channels before truncation, (sample, angle, tone), where the files give them."""
+
+
+def simulate(
+    scenario: str,
+    samples: int,
+    seed: int = 0,
+    *,
+    stream: str = "file",
+    antennas: int = 32,
+    taps: int = 32,
+    tones: int = BENCHMARK_TONES,
+    progress: Progress = no_progress,
+) -> np.ndarray:
+    """COST 2100 channels. Sample i depends on the seed, the stream's name and i alone.
+
+    Streams never share a draw, so a generated file is fair test data for a model trained with any seed.
+    """
+    require(scenario in SCENARIOS, f"unknown scenario {scenario!r}; choose from {', '.join(SCENARIOS)}")
+    require(samples > 0, f"the number of samples must be positive, not {samples}")
+    require(2 <= antennas <= MAX_SIDE, f"antennas must be from 2 to {MAX_SIDE}, not {antennas}")
+    require(1 <= taps <= min(tones, MAX_SIDE), f"taps must be from 1 to {min(tones, MAX_SIDE)}, not {taps}")
+    key = jax.random.fold_in(jax.random.key(seed), zlib.crc32(stream.encode()))
+    draw = partial(_draw, key, scenario=scenario, antennas=antennas, taps=taps, tones=tones)
+    # Chunks of about 20,000 paths stay in the cache.
+    size = max(8, 400 // SCENARIOS[scenario].scatterers)
+    return map_chunks(draw, np.arange(samples, dtype=np.uint32), size=size, progress=progress)
+
+
+@partial(jax.jit, static_argnames=("scenario", "antennas", "taps", "tones"))
+def _draw(key: Array, indices: Array, *, scenario: str, antennas: int, taps: int, tones: int) -> Array:
+    return jax.vmap(
+        lambda index: draw_channel(jax.random.fold_in(key, index), scenario, antennas, taps, tones)
+    )(indices)
+
+
+def read_splits(path: Path, scenario: str, seed: int = 0, antennas: int | None = None) -> Splits:
+    """A folder of the benchmark's `DATA_H*.mat`, or one file split 80/10/10 at random.
+
+    All-zero channels have no NMSE, so they are dropped from training and validation.
+    """
+    if path.is_dir():
+        splits = _read_benchmark(path, scenario, antennas)
+    else:
+        channels = read_channels(path, antennas)
+        require(
+            len(channels) >= MIN_SAMPLES,
+            f"{path} holds {len(channels)} channels; training needs {MIN_SAMPLES}",
+        )
+        np.random.default_rng(seed).shuffle(channels)
+        held = len(channels) // 10
+        splits = Splits(
+            channels[2 * held :], channels[held : 2 * held], channels[:held], f"{path}, split 80/10/10"
+        )
+    require(all(part.any() for part in splits[:3]), f"{path}: the channels of a split are all zero")
+    return splits._replace(train=_without_zeros(splits.train), validation=_without_zeros(splits.validation))
+
+
+def _without_zeros(channels: np.ndarray) -> np.ndarray:
+    present = channels.any(axis=(1, 2))
+    return channels if present.all() else channels[present]
+
+
+def _read_benchmark(folder: Path, scenario: str, antennas: int | None) -> Splits:
+    suffix = scenario.removesuffix("door")
+    paths = [folder / f"DATA_H{part}{suffix}.mat" for part in ("train", "val", "test")]
+    missing = ", ".join(path.name for path in paths if not path.is_file())
+    require(not missing, f"{folder} lacks {missing}, which --scenario {scenario} needs")
+    train, validation, test = (read_channels(path, antennas) for path in paths)
+    require(train.shape[1:] == validation.shape[1:] == test.shape[1:], f"{folder}: the files differ in shape")
+    tones, tones_path = None, folder / f"DATA_HtestF{suffix}_all.mat"
+    if tones_path.exists():
+        with reading(tones_path, "file of test tones"):
+            stored = choose_array(read_variables(tones_path), "HF_all")[:]
+            tones = np.asarray(stored, np.complex64).reshape(*test.shape[:2], RHO_TONES)
+            require(np.isfinite(tones).all(), "it holds NaN or infinity")
+    return Splits(train, validation, test, f"{folder} ({scenario})", tones)

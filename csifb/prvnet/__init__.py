@@ -1,0 +1,1 @@
+"""PRVNet, a partially regularised variational autoencoder for CSI feedback."""

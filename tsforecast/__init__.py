@@ -1,0 +1,1 @@
+"""Forecasts of CQI and other signal indicators from phone logs."""
