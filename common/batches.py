@@ -36,21 +36,26 @@ def shuffled_indices(examples: int, batch_size: int, seed: int) -> Callable[[int
 
 
 def map_chunks(
-    function: Callable[..., Any], *arrays: Any, size: int, progress: Progress = no_progress
+    function: Callable[..., Any],
+    *batches: Any,
+    size: int,
+    exact: bool = False,
+    progress: Progress = no_progress,
 ) -> Any:
     """Apply a batched function to at most `size` rows at a time, and join its results as NumPy arrays.
 
-    The last chunk is padded to the others' shape, so a jitted function compiles once. Chunks run on threads,
-    which fills a CPU's cores better than splitting each small operation does.
+    `batches` are arrays, or pytrees of them, with the same number of rows. The last chunk is padded to the
+    others' shape, so a jitted function compiles once; few rows get a smaller chunk unless `exact`. Chunks run on
+    threads, which fills a CPU's cores better than splitting each small operation does.
     """
-    rows = len(arrays[0])
-    size = min(size, 1 << (rows - 1).bit_length())
+    rows = len(jax.tree.leaves(batches)[0])
+    size = size if exact else min(size, 1 << (rows - 1).bit_length())
 
     def run(start: int) -> Any:
-        chunk = [array[start : start + size] for array in arrays]
-        real = len(chunk[0])
+        real = min(size, rows - start)
+        chunk = jax.tree.map(lambda array: array[start : start + real], batches)
         if real < size:
-            chunk = [part[np.minimum(np.arange(size), real - 1)] for part in chunk]
+            chunk = jax.tree.map(lambda part: part[np.minimum(np.arange(size), real - 1)], chunk)
         return jax.tree.map(lambda leaf: np.asarray(leaf)[:real], function(*chunk))
 
     leaves, structure = jax.tree.flatten(run(0))

@@ -1,6 +1,8 @@
 """What every command does round its work: parsing, the compilation cache, one-line errors."""
 
+import ctypes
 import os
+import platform
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -15,6 +17,7 @@ def run_command(options: Any, action: Callable[[Any], object], arguments: list[s
     """Parse the command line into the dataclass `options`, and call `action` with the result."""
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(platformdirs.user_cache_path("chanlab") / "jax"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    _keep_freed_memory()
     try:
         action(
             tyro.cli(
@@ -25,6 +28,14 @@ def run_command(options: Any, action: Callable[[Any], object], arguments: list[s
         _fail(str(error) or "out of memory")
     except KeyboardInterrupt:
         _fail("interrupted; run the same command again to go on", status=130)
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning XLA's scratch memory after every step: mapping it anew takes a third of the time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for option in (trim_threshold, top_pad, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 2**28)
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:

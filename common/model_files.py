@@ -3,9 +3,11 @@
 import hashlib
 import json
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
@@ -38,6 +40,13 @@ def read_model(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, Any]]
         require(header["kind"] == kind, f"it is a {header['kind']} model, and a {kind} model is needed")
         require(all(np.isfinite(array).all() for array in arrays.values()), "its weights are not all finite")
         return header["description"], unflatten_dict(arrays, sep="/")
+
+
+def check_shapes(variables: Any, initialise: Callable[[jax.Array], Any]) -> None:
+    """Refuse stored variables whose shapes or types are not those that `initialise(key)` gives."""
+    expected = jax.eval_shape(initialise, jax.random.key(0))
+    forms = [jax.tree.map(lambda leaf: (leaf.shape, leaf.dtype), tree) for tree in (expected, variables)]
+    require(forms[0] == forms[1], "its weights do not fit its description")
 
 
 def fingerprint(*arrays: Any) -> str:

@@ -24,18 +24,20 @@ def dirichlet(position: Array, size: int, period: int) -> Array:
     """
     bins = np.arange(size)
     nearest = jnp.round(position)
-    # A tiny offset keeps the peak's 0/0 away without moving the result in float32.
-    fraction = position - nearest
-    fraction = jnp.where(jnp.abs(fraction) < 1e-7, 1e-7, fraction)
-    turn = np.pi / period
+    fraction, turn, wraps = position - nearest, np.pi / period, jnp.floor(nearest / period)
+    at_peak = (nearest - wraps * period)[..., None] == bins
     sine = jnp.cos(turn * position)[..., None] * np.sin(turn * bins).astype(np.float32)
     sine -= jnp.sin(turn * position)[..., None] * np.cos(turn * bins).astype(np.float32)
-    # The sum rule cancels badly at the peak, so that one entry is computed directly.
-    wraps = jnp.floor(nearest / period)
-    peak = -jnp.sin(turn * fraction) * _sign(wraps)
-    sine = jnp.where((nearest - wraps * period)[..., None] == bins, peak[..., None], sine)
-    numerator = -jnp.sin(np.pi * fraction) * _sign(nearest) / period
-    return numerator[..., None] * (1 - 2 * (bins % 2)).astype(np.float32) / sine
+    numerator = jnp.sin(np.pi * fraction) / period
+    tails = (numerator * _sign(nearest))[..., None] * (2 * (bins % 2) - 1).astype(np.float32)
+
+    # The sum rule cancels badly at the peak, and so does the quotient's slope; a series serves there.
+    centred = jnp.abs(fraction) < 0.02
+    series = 1 - (np.pi**2 - turn**2) * fraction**2 / 6
+    peak = jnp.where(centred, series, numerator / jnp.sin(turn * jnp.where(centred, 1, fraction)))
+    return jnp.where(
+        at_peak, (peak * _sign(wraps * (period - 1)))[..., None], tails / jnp.where(at_peak, 1, sine)
+    )
 
 
 def _sign(whole: Array) -> Array:

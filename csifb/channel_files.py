@@ -32,6 +32,8 @@ class ChannelFile:
     antennas: int
     taps: int
     offset: complex
+    rescale: bool = True
+    """False keeps the file's scale, as a decoder's estimates must."""
 
     def __len__(self) -> int:
         return len(self.stored)
@@ -47,6 +49,8 @@ class ChannelFile:
             planes = np.moveaxis(values, -1, 1) if planes_last else values.reshape(len(values), 2, -1)
             values = planes[:, 0] + 1j * planes[:, 1]
         channels = values.reshape(len(values), self.antennas, self.taps)
+        if not self.rescale:
+            return channels.astype(np.complex64, copy=False)
         # Scaled before the cast, since a path loss can lie outside float32's range.
         peak = np.abs(channels).max(axis=(1, 2), keepdims=True)
         return (channels / np.where(peak > 0, 2 * peak, 1)).astype(np.complex64, copy=False)

@@ -36,3 +36,12 @@ def codeword_size(ratio: str | float, antennas: int, taps: int) -> int:
         f"the ratio {ratio} of {2 * antennas * taps} real numbers is {float(size):g}, not an even whole number",
     )
     return int(size)
+
+
+def check_shape(channels: Any, antennas: int, taps: int) -> None:
+    """Refuse a batch that is not finite (sample, antennas, taps) channels."""
+    require(
+        channels.shape[1:] == (antennas, taps),
+        f"expected channels of {antennas} x {taps}, not shape {channels.shape}",
+    )
+    require(abs(channels).max() < float("inf"), "the channels hold NaN or infinity")

@@ -19,6 +19,15 @@ from csifb.prvnet.layers import GatedBlock, complex_matmul, he_normal, log_power
 START_LOG_VARIANCE = -9.0
 
 
+def code_positions(antennas: int, size: int) -> int:
+    """The most places that share the angles and the codeword evenly, with two complex numbers or more at each.
+
+    With one number a place, a place cannot describe a path, and training stalls a decibel short.
+    """
+    shared = gcd(antennas, size // 2)
+    return max(count for count in range(1, max(1, size // 4) + 1) if shared % count == 0)
+
+
 @dataclass(frozen=True)
 class Architecture:
     """The sizes of a network. `size` is M, the real numbers in a codeword; widths count complex features."""
@@ -36,7 +45,7 @@ class Architecture:
     @property
     def positions(self) -> int:
         """The codeword is convolutional: this many places along the angle axis."""
-        return gcd(self.antennas, self.size // 2)
+        return code_positions(self.antennas, self.size)
 
     @property
     def merged(self) -> int:
@@ -91,10 +100,12 @@ class Network(nn.Module):
             shift = alignment.first_arrival(channel)
             channel = alignment.advance(channel, shift)
         planes = jnp.concatenate([channel.real, channel.imag], axis=-1).swapaxes(0, 1)
-        planes = complex_matmul(planes, _compose(self.analysis.value, self.inlet))
+        planes = merge_angles(
+            complex_matmul(planes, _compose(self.analysis.value, self.inlet)), self.shape.merged
+        )
         for block in self.encoder:
             planes = block(planes)
-        code = complex_matmul(merge_angles(planes, self.shape.merged), self.to_code)
+        code = complex_matmul(planes, self.to_code)
         log_variance = self.log_variance(log_power(code))
         mean, log_variance = _interleave(code), _interleave(jnp.concatenate([log_variance] * 2, axis=-1))
         if self.shape.aligned:
@@ -110,9 +121,10 @@ class Network(nn.Module):
             codeword = codeword.at[:, -2:].set(0)
         pairs = codeword.reshape(len(codeword), shape.positions, shape.depth, 2)
         code = pairs.transpose(1, 0, 3, 2).reshape(shape.positions, len(codeword), -1)
-        planes = split_angles(complex_matmul(code, self.from_code), shape.merged)
+        planes = complex_matmul(code, self.from_code)
         for block in self.decoder:
             planes = block(planes)
+        planes = split_angles(planes, shape.merged)
         planes = complex_matmul(planes, _compose(self.outlet, self.synthesis.value)).swapaxes(0, 1)
         channel = jax.lax.complex(*jnp.split(planes, 2, axis=-1))
         return alignment.advance(channel, -shift) if shape.aligned else channel

@@ -10,7 +10,7 @@ from csifb.codec import parse_ratio
 RECIPES: dict[str, dict[str, Any]] = {
     "quick": {
         "batch_size": 64,
-        "learning_rate": 5e-3,
+        "learning_rate": 3e-3,
         "weight_decay": 0.02,
         "steps": 20_000,
         "blocks": (2, 3),
@@ -19,7 +19,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "batch_size": 64,
         "learning_rate": 2e-3,
         "weight_decay": 0.02,
-        "steps": 40_000,
+        "steps": 20_000,
         "blocks": (3, 6),
     },
     "paper": {

@@ -1,5 +1,8 @@
 """An untrained PRVNet that already is a PCA code."""
 
+import math
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -8,12 +11,12 @@ from chanlab_common.errors import require
 from csifb.domains import normalise
 from csifb.pca import principal_axes
 from csifb.prvnet import alignment
-from csifb.prvnet.network import Architecture, Model, random_variables
+from csifb.prvnet.network import Architecture, Model, code_positions, random_variables
 
 FIT_SAMPLES = 4096
-MIN_WIDTH, HIDDEN, MIN_GATE_WIDTH = 16, 32, 48
-KEPT_ENERGY = 1 - 1e-5
-"""The network is wide enough for the delay components that hold this share of the energy."""
+MIN_FEATURES = 16
+DROPPED_SHARE = 0.003
+"""The delay components that the network drops hold at most this share of what a linear code would lose."""
 
 
 def init_model(
@@ -31,19 +34,26 @@ def init_model(
     """
     _, antennas, taps = channels.shape
     require(size % 2 == 0 and 0 < size < 2 * antennas * taps, f"a codeword cannot hold {size} numbers")
-    plain = normalise(channels[:FIT_SAMPLES])
-    shifted = alignment.advance(plain, alignment.first_arrival(plain))
+    plain, shifted = (
+        np.asarray(form).reshape(-1, taps) for form in _plain_and_shifted(channels[:FIT_SAMPLES])
+    )
     if aligned is None:
-        aligned = size >= 4 * antennas and _lost_share(shifted, size) < 0.7 * _lost_share(plain, size)
+        aligned = size >= 4 * antennas and _lost_share(shifted, antennas, size) < 0.7 * _lost_share(
+            plain, antennas, size
+        )
     require(not aligned or size > 2, "an aligned codeword needs more than two numbers")
-    rows = np.asarray(shifted if aligned else plain).reshape(-1, taps)
+    rows = shifted if aligned else plain
 
     power, axes = principal_axes(rows, taps)
-    needed = int(np.searchsorted(np.cumsum(power), KEPT_ENERGY * power.sum())) + 1
-    width = max(MIN_WIDTH, needed, -(-size // (2 * antennas)))
-    shape = Architecture(
-        antennas, taps, size, width, HIDDEN, max(MIN_GATE_WIDTH, 2 * width), *blocks, aligned
+    needed = 1 + int(
+        np.sum(
+            1 - np.cumsum(power)[:-1] / power.sum() > DROPPED_SHARE * _lost_share(rows, antennas, size) + 1e-7
+        )
     )
+    merged = antennas // code_positions(antennas, size)
+    width = max(needed, math.ceil(MIN_FEATURES / merged), math.ceil(size / (2 * antennas)))
+    hidden, gate_width = (32, max(48, 2 * width)) if merged == 1 else (48, 96)
+    shape = Architecture(antennas, taps, size, width, hidden, gate_width, *blocks, aligned)
     kept = min(width, taps)
     axes, scale = axes[:, :kept], _damping(power[:kept])
 
@@ -64,15 +74,20 @@ def init_model(
     return Model(variables, shape)
 
 
+@jax.jit
+def _plain_and_shifted(channels: Array) -> tuple[Array, Array]:
+    plain = normalise(channels)
+    return plain, alignment.advance(plain, alignment.first_arrival(plain))
+
+
 def _damping(power: np.ndarray) -> np.ndarray:
     """Half-whitening, power^(1/4): the best linear code for a noisy link. The strongest gets unit power."""
     return (np.maximum(power, 1e-6 * power[0]) * power[0]) ** 0.25
 
 
-def _lost_share(channels: Array, size: int) -> float:
-    """The share of the energy outside the delay components that a linear code of this size would keep."""
-    _, antennas, taps = channels.shape
-    power = principal_axes(np.asarray(channels).reshape(-1, taps), taps)[0]
+def _lost_share(rows: np.ndarray, antennas: int, size: int) -> float:
+    """The share of the energy of (row, delay) data outside the components that a linear code would keep."""
+    power = principal_axes(rows, rows.shape[1])[0]
     return float(power[size // (2 * antennas) :].sum() / power.sum())
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import jax
 
 from chanlab_common.batches import Progress, map_chunks, no_progress
-from chanlab_common.errors import reading, require
-from chanlab_common.model_files import read_model, write_model
+from chanlab_common.errors import reading
+from chanlab_common.model_files import check_shapes, read_model, write_model
 from csifb.codec import Codec
 from csifb.prvnet.network import Architecture, Model, decode, encode, random_variables
 
@@ -24,11 +24,7 @@ def load_model(folder: Path | str) -> Model:
     description, variables = read_model(Path(folder), "prvnet")
     with reading(folder, "PRVNet model"):
         architecture = Architecture(**description)
-        expected = jax.eval_shape(partial(random_variables, architecture=architecture), jax.random.key(0))
-        fits = jax.tree.map(
-            lambda want, have: (want.shape, want.dtype) == (have.shape, have.dtype), expected, variables
-        )
-        require(jax.tree.all(fits), "its weights do not fit its architecture")
+        check_shapes(variables, partial(random_variables, architecture=architecture))
     return Model(jax.device_put(variables), architecture)
 
 

@@ -1,0 +1,1 @@
+"""Command lines. Each imports JAX only after parsing, so that --help is quick."""

@@ -1,0 +1,1 @@
+"""Reading signal logs as users save them."""
