@@ -3,11 +3,14 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import lru_cache
 from typing import Any
 
 import jax
 import numpy as np
+
+from chanlab_common.errors import require
 
 Progress = Callable[[int, int], None]
 """Called with the work done and the total."""
@@ -36,37 +39,44 @@ def shuffled_indices(examples: int, batch_size: int, seed: int) -> Callable[[int
 
 
 def map_chunks(
-    function: Callable[..., Any],
-    *batches: Any,
-    size: int,
-    exact: bool = False,
-    progress: Progress = no_progress,
+    function: Callable[..., Any], *batches: Any, size: int, exact: bool = False, progress: Progress = no_progress
 ) -> Any:
-    """Apply a batched function to at most `size` rows at a time, and join its results as NumPy arrays.
+    """`map_blocks` for a jitted function: the last chunk is padded to the others' shape, so it compiles once.
 
-    `batches` are arrays, or pytrees of them, with the same number of rows. The last chunk is padded to the
-    others' shape, so a jitted function compiles once; few rows get a smaller chunk unless `exact`. Chunks run on
-    threads, which fills a CPU's cores better than splitting each small operation does.
+    Few rows get a smaller chunk, unless `exact`.
     """
     rows = len(jax.tree.leaves(batches)[0])
     size = size if exact else min(size, 1 << (rows - 1).bit_length())
 
-    def run(start: int) -> Any:
-        real = min(size, rows - start)
-        chunk = jax.tree.map(lambda array: array[start : start + real], batches)
+    def padded(*chunk: Any) -> Any:
+        real = len(jax.tree.leaves(chunk)[0])
         if real < size:
             chunk = jax.tree.map(lambda part: part[np.minimum(np.arange(size), real - 1)], chunk)
         return jax.tree.map(lambda leaf: np.asarray(leaf)[:real], function(*chunk))
 
-    leaves, structure = jax.tree.flatten(run(0))
-    joined = [np.empty((rows, *leaf.shape[1:]), leaf.dtype) for leaf in leaves]
+    return map_blocks(padded, *batches, size=size, progress=progress)
 
-    def store(start: int) -> None:
-        for whole, part in zip(joined, jax.tree.leaves(run(start)) if start else leaves, strict=True):
-            whole[start : start + size] = part
+
+def map_blocks(function: Callable[..., Any], *batches: Any, size: int, progress: Progress = no_progress) -> Any:
+    """Apply a function to at most `size` rows at a time, and join the NumPy arrays that it returns.
+
+    `batches` are arrays, or pytrees of them, with the same number of rows. Blocks run on threads, which fills a
+    CPU's cores better than splitting each small operation does.
+    """
+    rows = len(jax.tree.leaves(batches)[0])
+    require(rows, "there are no samples")
+
+    def run(start: int) -> Any:
+        return function(*jax.tree.map(lambda array: array[start : start + size], batches))
 
     starts = range(0, rows, size)
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        for start, _ in zip(starts, pool.map(store, starts), strict=True):
+    with ExitStack() as cleanup:
+        pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+        cleanup.callback(pool.shutdown, cancel_futures=True)  # Ctrl-C must not wait for the queue
+        for start, result in zip(starts, (pool.map if len(starts) > 1 else map)(run, starts), strict=True):
+            if start == 0:
+                joined = jax.tree.map(lambda leaf: np.empty((rows, *leaf.shape[1:]), leaf.dtype), result)
+            for whole, part in zip(jax.tree.leaves(joined), jax.tree.leaves(result), strict=True):
+                whole[start : start + size] = part
             progress(min(start + size, rows), rows)
-    return jax.tree.unflatten(structure, joined)
+    return joined

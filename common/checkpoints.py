@@ -20,9 +20,7 @@ class Checkpoints:
         self.folder, self.keep, self._args = folder, keep, orbax.args
         policies = orbax.checkpoint_managers
         options = orbax.CheckpointManagerOptions(
-            preservation_policy=policies.AnyPreservationPolicy(
-                [policies.LatestN(2), policies.CustomSteps(keep)]
-            ),
+            preservation_policy=policies.AnyPreservationPolicy([policies.LatestN(2), policies.CustomSteps(keep)]),
             enable_async_checkpointing=False,
             cleanup_tmp_directories=True,
         )
@@ -46,9 +44,7 @@ class Checkpoints:
         if step is None:
             return None
         leaves, structure = jax.tree.flatten(jax.device_get(template))
-        items = self._args.Composite(
-            arrays=self._args.StandardRestore(leaves), notes=self._args.JsonRestore()
-        )
+        items = self._args.Composite(arrays=self._args.StandardRestore(leaves), notes=self._args.JsonRestore())
         with reading(self.folder / str(step), "checkpoint (delete it to go on from the one before)"):
             restored = self._manager.restore(step, args=items)
         return jax.tree.unflatten(structure, restored.arrays), restored.notes

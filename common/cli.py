@@ -19,11 +19,7 @@ def run_command(options: Any, action: Callable[[Any], object], arguments: list[s
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     _keep_freed_memory()
     try:
-        action(
-            tyro.cli(
-                options, args=arguments, config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)
-            )
-        )
+        action(tyro.cli(options, args=arguments, config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff)))
     except (InputError, OSError, MemoryError) as error:
         _fail(str(error) or "out of memory")
     except KeyboardInterrupt:

@@ -34,9 +34,7 @@ def default_folder(name: str, settings: dict[str, Any]) -> Path:
 
 
 @contextmanager
-def run_folder(
-    folder: Path, settings: dict[str, Any], products: list[str], overwrite: bool
-) -> Iterator[None]:
+def run_folder(folder: Path, settings: dict[str, Any], products: list[str], overwrite: bool) -> Iterator[None]:
     """Hold `folder` for one run. `products` names all that the run writes there, but for its two JSON files.
 
     A run is finished once `finish` has written its metrics. `overwrite` removes an earlier run's products and

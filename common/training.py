@@ -52,9 +52,7 @@ def train_step(
     """One optimiser update. The loss's randomness is a function of `key` and the step."""
 
     def of_params(params: Any) -> Any:
-        return loss(
-            {**state.variables, "params": params}, batch, jax.random.fold_in(key, state.step), state.step
-        )
+        return loss({**state.variables, "params": params}, batch, jax.random.fold_in(key, state.step), state.step)
 
     params = state.variables["params"]
     (value, (figures, updated)), gradients = jax.value_and_grad(of_params, has_aux=True)(params)
@@ -101,9 +99,7 @@ def fit(
         record = {"step": step, **figures, **(validate(state.variables) if validate else {})}
         record = {name: float(value) for name, value in record.items()}
         if not all(map(math.isfinite, record.values())):
-            raise Diverged(
-                f"training diverged by step {step}: the loss is not finite; lower the learning rate"
-            )
+            raise Diverged(f"training diverged by step {step}: the loss is not finite; lower the learning rate")
         rivals = [earlier for earlier in history if earlier["step"] >= best_from]
         if validate is None or all(record["score"] < rival["score"] for rival in rivals):
             best = state.variables

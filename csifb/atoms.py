@@ -35,9 +35,7 @@ def dirichlet(position: Array, size: int, period: int) -> Array:
     centred = jnp.abs(fraction) < 0.02
     series = 1 - (np.pi**2 - turn**2) * fraction**2 / 6
     peak = jnp.where(centred, series, numerator / jnp.sin(turn * jnp.where(centred, 1, fraction)))
-    return jnp.where(
-        at_peak, (peak * _sign(wraps * (period - 1)))[..., None], tails / jnp.where(at_peak, 1, sine)
-    )
+    return jnp.where(at_peak, (peak * _sign(wraps * (period - 1)))[..., None], tails / jnp.where(at_peak, 1, sine))
 
 
 def _sign(whole: Array) -> Array:

@@ -48,21 +48,14 @@ def read_stream(path: Path | str) -> tuple[Header, np.ndarray]:
         require(version <= VERSION, f"its format version {version} needs a newer chanlab")
         expected, found = HEADER_BYTES + -(-samples * bits // 8), path.stat().st_size
         require(found >= expected, f"the stream is truncated: {found:,} bytes of {expected:,}")
-        require(
-            found == expected, f"the stream is altered: {found:,} bytes, where its header says {expected:,}"
-        )
+        require(found == expected, f"the stream is altered: {found:,} bytes, where its header says {expected:,}")
         payload = file.read()
         require(
             zlib.crc32(head[:-4] + payload).to_bytes(4) == head[-4:],
             "the stream is altered: its checksum is wrong",
         )
         sane = (
-            version
-            and method < len(METHODS)
-            and samples
-            and bits
-            and 0 < antennas <= MAX_SIDE
-            and 0 < taps <= MAX_SIDE
+            version and method < len(METHODS) and samples and bits and 0 < antennas <= MAX_SIDE and 0 < taps <= MAX_SIDE
         )
         require(sane, "its header is not valid")
         require(

@@ -111,15 +111,9 @@ def read_variables(path: Path) -> Mapping[str, Any]:
     if path.suffix.lower() == ".npy":
         return {"array": np.lib.format.open_memmap(path, mode="r")}
     if h5py.is_hdf5(path):
-        return {
-            name: _MatlabDataset(item)
-            for name, item in h5py.File(path).items()
-            if isinstance(item, h5py.Dataset)
-        }
+        return {name: _MatlabDataset(item) for name, item in h5py.File(path).items() if isinstance(item, h5py.Dataset)}
     listed = scipy.io.whosmat(path)
-    require(
-        sum(math.prod(shape) for _, shape, _ in listed) <= MAX_FILE_VALUES, "it declares too many numbers"
-    )
+    require(sum(math.prod(shape) for _, shape, _ in listed) <= MAX_FILE_VALUES, "it declares too many numbers")
     numeric = [name for name, _, kind in listed if kind in ("double", "single") or "int" in kind]
     loaded = scipy.io.loadmat(path, variable_names=numeric)
     return {name: loaded[name] for name in numeric}
@@ -127,14 +121,8 @@ def read_variables(path: Path) -> Mapping[str, Any]:
 
 def choose_array(variables: Mapping[str, Any], preferred: str) -> Any:
     """The variable named `preferred`, or else the only one that is more than a scalar."""
-    names = (
-        [preferred]
-        if preferred in variables
-        else [n for n, v in variables.items() if math.prod(v.shape) != 1]
-    )
-    require(
-        len(names) == 1, f"expected one array, or one named {preferred}; found {', '.join(names) or 'none'}"
-    )
+    names = [preferred] if preferred in variables else [n for n, v in variables.items() if math.prod(v.shape) != 1]
+    require(len(names) == 1, f"expected one array, or one named {preferred}; found {', '.join(names) or 'none'}")
     stored = variables[names[0]]
     require(stored.dtype.kind in "fciu", f"it holds {stored.dtype} values, not numbers")
     require(math.prod(stored.shape) > 0, "it holds no samples")

@@ -67,9 +67,7 @@ def decode_file(options: Decode) -> None:
         header, reports = read_stream(options.source)
         method = find_method(options.model, header.antennas, header.taps, header.tones)
         needed = (
-            "--model paths"
-            if header.method == "paths"
-            else f"the PRVNet that wrote it ({header.model_id.hex()[:12]})"
+            "--model paths" if header.method == "paths" else f"the PRVNet that wrote it ({header.model_id.hex()[:12]})"
         )
         require(method.header == header, f"wrong model: {options.source} needs {needed}, not {options.model}")
         make_codec = method.bit_codec

@@ -1,18 +1,19 @@
 """What the codecs share: budgets, and work in blocks."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
-from chanlab_common.batches import Progress
+from chanlab_common.batches import Progress, map_blocks
 from chanlab_common.errors import require
+from csifb.codec import Codec
 
 MAX_BITS = 2**16 - 1
-BLOCK = 1024
+BLOCK = 512
 
 
 def check_bits(bits: int, least: int) -> None:
@@ -30,13 +31,6 @@ def finest_step(fits: Callable[[Array], Array], steps: int) -> Array:
     return jax.lax.fori_loop(0, steps.bit_length() - 1, bisect, jnp.int32(0))
 
 
-def in_blocks(function: Callable[[np.ndarray], np.ndarray], progress: Progress, rows: Any) -> np.ndarray:
-    """Apply a function to `BLOCK` rows at a time, so that its working memory does not grow with the file."""
-    require(len(rows), "there are no samples")
-    for start in range(0, len(rows), BLOCK):
-        block = function(np.asarray(rows[start : start + BLOCK]))
-        if start == 0:
-            results = np.empty((len(rows), *block.shape[1:]), block.dtype)
-        results[start : start + BLOCK] = block
-        progress(start + len(block), len(rows))
-    return results
+def blockwise_codec(encode: Callable[[Any], Any], decode: Callable[[Any], Any], progress: Progress) -> Codec:
+    """A codec that works on `BLOCK` samples at a time, so that its working memory does not grow with the file."""
+    return Codec(*(partial(map_blocks, function, size=BLOCK, progress=progress) for function in (encode, decode)))

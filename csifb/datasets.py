@@ -58,9 +58,9 @@ def simulate(
 
 @partial(jax.jit, static_argnames=("scenario", "antennas", "taps", "tones"))
 def _draw(key: Array, indices: Array, *, scenario: str, antennas: int, taps: int, tones: int) -> Array:
-    return jax.vmap(
-        lambda index: draw_channel(jax.random.fold_in(key, index), scenario, antennas, taps, tones)
-    )(indices)
+    return jax.vmap(lambda index: draw_channel(jax.random.fold_in(key, index), scenario, antennas, taps, tones))(
+        indices
+    )
 
 
 def read_splits(path: Path, scenario: str, seed: int = 0, antennas: int | None = None) -> Splits:
@@ -78,9 +78,7 @@ def read_splits(path: Path, scenario: str, seed: int = 0, antennas: int | None =
         )
         np.random.default_rng(seed).shuffle(channels)
         held = len(channels) // 10
-        splits = Splits(
-            channels[2 * held :], channels[held : 2 * held], channels[:held], f"{path}, split 80/10/10"
-        )
+        splits = Splits(channels[2 * held :], channels[held : 2 * held], channels[:held], f"{path}, split 80/10/10")
     require(all(part.any() for part in splits[:3]), f"{path}: the channels of a split are all zero")
     return splits._replace(train=_without_zeros(splits.train), validation=_without_zeros(splits.validation))
 

@@ -22,9 +22,7 @@ def symbol_error_rate(symbol_bits: int, snr_db: float) -> float:
 
 def choose_symbol_bits(uses: int, snr_db: float) -> int:
     """The densest PAM that loses under 1 report in 100,000, or else 2-PAM."""
-    safe = (
-        bits for bits in range(1, MAX_SYMBOL_BITS + 1) if uses * symbol_error_rate(bits, snr_db) < TARGET_LOSS
-    )
+    safe = (bits for bits in range(1, MAX_SYMBOL_BITS + 1) if uses * symbol_error_rate(bits, snr_db) < TARGET_LOSS)
     return max(safe, default=1)
 
 
@@ -44,9 +42,7 @@ def demodulate(received: np.ndarray, symbol_bits: int) -> tuple[np.ndarray, np.n
     """The (sample, bit) reports nearest to received amplitudes, and whether each one's CRC holds."""
     top = 2**symbol_bits - 1
     level = np.clip(np.round((received + top) / 2), 0, top).astype(np.uint8)
-    frames = np.unpackbits((level ^ level >> 1)[..., None], axis=-1)[..., -symbol_bits:].reshape(
-        len(level), -1
-    )
+    frames = np.unpackbits((level ^ level >> 1)[..., None], axis=-1)[..., -symbol_bits:].reshape(len(level), -1)
     reports = frames[:, :-CRC_BITS]
     return reports, (frames[:, -CRC_BITS:] == _crc(reports)).all(axis=1)
 
@@ -62,7 +58,5 @@ def send(
 
 def _crc(reports: np.ndarray) -> np.ndarray:
     """CRC-16/CCITT-FALSE of each report, padded with zeros to whole bytes."""
-    checks = np.array(
-        [binascii.crc_hqx(row.tobytes(), 0xFFFF) for row in np.packbits(reports, axis=1)], ">u2"
-    )
+    checks = np.array([binascii.crc_hqx(row.tobytes(), 0xFFFF) for row in np.packbits(reports, axis=1)], ">u2")
     return np.unpackbits(checks.view(np.uint8)).reshape(-1, CRC_BITS)

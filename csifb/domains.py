@@ -29,4 +29,4 @@ def to_spatial_frequency(channel: ArrayLike, subcarriers: int) -> Array:
 def normalise(channel: ArrayLike) -> Array:
     """H / (2 max|H|) for each (..., angle, delay) sample. An all-zero sample stays zero."""
     peak = jnp.max(jnp.abs(channel), axis=(-2, -1), keepdims=True)
-    return channel / jnp.where(peak > 0, 2 * peak, 1)
+    return jnp.divide(channel, jnp.where(peak > 0, 2 * peak, 1))

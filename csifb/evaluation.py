@@ -31,11 +31,9 @@ def score(channels: np.ndarray, estimates: np.ndarray, tones: np.ndarray | None 
     error, rho = map_chunks(_per_sample, *arrays, size=128)
     present = np.asarray(channels).any(axis=(1, 2))
     if not present.any():
-        return Score(np.nan, np.nan, len(present))
+        return Score(np.nan, np.nan, len(channels))
     mean_error = max(error[present].mean(dtype=np.float64), 1e-30)
-    return Score(
-        float(10 * np.log10(mean_error)), float(rho[present].mean(dtype=np.float64)), int(np.sum(~present))
-    )
+    return Score(float(10 * np.log10(mean_error)), float(rho[present].mean(dtype=np.float64)), int(np.sum(~present)))
 
 
 @jax.jit

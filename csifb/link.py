@@ -14,4 +14,4 @@ def awgn(key: Array, codeword: ArrayLike, snr_db: ArrayLike) -> Array:
     power = jnp.mean(jnp.square(codeword), axis=-1, keepdims=True)
     # The floor keeps the gradient of an all-zero codeword finite.
     deviation = jnp.sqrt(jnp.maximum(power, 1e-36)) * 10 ** (-jnp.asarray(snr_db)[..., None] / 20)
-    return codeword + deviation * jax.random.normal(key, jnp.shape(codeword))
+    return jnp.asarray(codeword) + deviation * jax.random.normal(key, jnp.shape(codeword))

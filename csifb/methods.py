@@ -46,6 +46,4 @@ def _prvnet(folder: Path) -> Method:
     model = load_model(folder)
     shape, model_id = model.architecture, bytes.fromhex(fingerprint(*jax.tree.leaves(model)))[:MODEL_ID_BYTES]
     header = Header("prvnet", shape.antennas, shape.taps, 0, model_id)
-    return Method(
-        header, shape.size, lambda size, progress: prvnet_codec(model, progress), partial(bit_codec, model)
-    )
+    return Method(header, shape.size, lambda size, progress: prvnet_codec(model, progress), partial(bit_codec, model))

@@ -1,13 +1,10 @@
 """How far to trust a network, and how wide to make its interval, from rows that it did not train on."""
 
 import math
-from bisect import bisect_left
-from collections.abc import Callable
 
 import numpy as np
 
 COVERAGE = 0.9
-TAILS = np.geomspace(1e-4, 0.25, 1024).tolist()
 MIN_HELD_OUT = 50
 """Fewer held-out points can neither show that a network helps nor place a 90 % interval."""
 EVIDENCE_DEVIATIONS = 2.5
@@ -27,14 +24,10 @@ def trust(change: np.ndarray, predicted: np.ndarray) -> float:
     return min(1.0, slope - doubt**2 / slope) if slope > doubt else 0.0
 
 
-def conformal_tail(covered: Callable[[float], np.ndarray]) -> float:
-    """The most probability to leave out on each side, so that the interval covers 90 % of points like these.
+def conformal_margin(actual: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> float:
+    """What to add on each side of an interval so that it covers 90 % of points like these.
 
-    `covered(tail)` says which of n points lie inside; split conformal prediction asks for ceil(0.9 (n + 1)).
+    This is conformalised quantile regression: the ceil(0.9 (n + 1))-th smallest of max(lower - y, y - upper).
     """
-
-    def too_narrow(tail: float) -> bool:
-        inside = covered(tail)
-        return inside.sum() < min(math.ceil(COVERAGE * (len(inside) + 1)), len(inside))
-
-    return TAILS[max(0, bisect_left(TAILS, True, key=too_narrow) - 1)]
+    misses = np.sort(np.maximum(lower - actual, actual - upper))
+    return float(misses[min(math.ceil(COVERAGE * (len(misses) + 1)), len(misses)) - 1])

@@ -31,9 +31,7 @@ class ResNet20(nn.Module):
     @nn.compact
     def __call__(self, images: Array, training: bool) -> Array:
         def layer(inputs: Array, width: int, stride: int = 1) -> Array:
-            convolve = nn.Conv(
-                width, (3, 3), stride, 1, use_bias=False, kernel_init=nn.initializers.he_normal()
-            )
+            convolve = nn.Conv(width, (3, 3), stride, 1, use_bias=False, kernel_init=nn.initializers.he_normal())
             return nn.BatchNorm(use_running_average=not training, momentum=0.9)(convolve(inputs))
 
         features = nn.relu(layer(images, 16))

@@ -18,9 +18,7 @@ class Column(NamedTuple):
 
 COLUMNS = {
     "cqi": Column(("cqi", "dlcqi", "macdlcqi", "widebandcqi", "wbcqi", "ltecqi", "nrcqi"), "", 0, 15, 10, 3),
-    "snr": Column(
-        ("snr", "sinr", "sssinr", "rssnr", "dlsinr", "dlsnr", "ltesnr", "nrsinr"), "dB", -30, 60, 8, 8
-    ),
+    "snr": Column(("snr", "sinr", "sssinr", "rssnr", "dlsinr", "dlsnr", "ltesnr", "nrsinr"), "dB", -30, 60, 8, 8),
     "rsrp": Column(("rsrp", "ssrsrp", "dlrsrp", "ltersrp", "nrrsrp", "level"), "dBm", -156, -31, -92, 10),
     "rsrq": Column(("rsrq", "ssrsrq", "dlrsrq", "ltersrq", "nrrsrq", "qual"), "dB", -43, 20, -12, 3),
     "rssi": Column(("rssi", "lterssi", "dlrssi"), "dBm", -130, -10, -80, 12),

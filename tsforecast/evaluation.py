@@ -1,6 +1,7 @@
 """One table of forecasts for every forecaster, and its scores beside persistence."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,12 +40,10 @@ def persistence_rows(table: pd.DataFrame, offsets: np.ndarray) -> pd.DataFrame:
 def nrmse_by_log(table: pd.DataFrame) -> pd.Series:
     """Each log's RMSE over the target's range in it. A constant log's range counts as 1."""
     span = table["span"].where(table["span"] > 0, 1)
-    return (((table["actual"] - table["forecast"]) / span).astype(float) ** 2).groupby(
-        table["log"]
-    ).mean() ** 0.5
+    return (((table["actual"] - table["forecast"]) / span).astype(float) ** 2).groupby(table["log"]).mean() ** 0.5
 
 
-def scores(table: pd.DataFrame) -> dict[str, float | None]:
+def scores(table: pd.DataFrame) -> dict[str, Any]:
     """RMSE, pinball loss and coverage pooled over points; NRMSE as its mean and deviation over logs."""
     actual, nrmse = table["actual"].astype(float), nrmse_by_log(table)
     quantiles = table[["lower", "median", "upper"]].to_numpy()
@@ -75,7 +74,7 @@ def summary(table: pd.DataFrame, persistence: pd.DataFrame) -> dict:
         ratios = {
             name: ours[name] / last[name] if ours[name] is not None and last[name] else None
             for name in ("rmse", "pinball")
-        }  # type: ignore[operator]
+        }
         return {
             "logs": table[chosen]["log"].nunique(),
             "points": len(table[chosen]),

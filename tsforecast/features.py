@@ -12,9 +12,7 @@ SIGNALS = FIELDS.index("speed")
 RECENT = 8
 MEMORIES = (3, 8, 32)
 
-_CENTRE, _SPREAD = np.array([(column.centre, column.spread) for column in COLUMNS.values()], np.float32)[
-    :SIGNALS
-].T
+_CENTRE, _SPREAD = np.array([(column.centre, column.spread) for column in COLUMNS.values()], np.float32)[:SIGNALS].T
 _AGE = np.arange(WINDOW)[::-1]
 _AVERAGES = np.exp(-_AGE / np.array(MEMORIES)[:, None]).astype(np.float32)
 _AVERAGES /= _AVERAGES.sum(axis=1, keepdims=True)

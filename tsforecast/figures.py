@@ -19,9 +19,7 @@ def forecast_plot(table: pd.DataFrame, label: str, title: str) -> Figure:
         part = table[table["log"] == name].iloc[:SHOWN_POINTS].set_index("row")
         part = part.reindex(range(part.index[0], part.index[-1] + 1))  # so that lines break at unscored rows
         if part["lower"].notna().any():
-            axis.fill_between(
-                part.index, part["lower"], part["upper"], step="mid", alpha=0.25, label="90 % interval"
-            )
+            axis.fill_between(part.index, part["lower"], part["upper"], step="mid", alpha=0.25, label="90 % interval")
         axis.step(part.index, part["forecast"], where="mid", label="forecast")
         axis.plot(part.index, part["actual"], ".", color="black", markersize=4, label="actual")
         axis.set_title(name, parse_math=False, fontsize=9)

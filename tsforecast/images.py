@@ -55,9 +55,7 @@ def stack_images(window: Array, transforms: Sequence[str], deviation: ArrayLike 
 
     Only the recurrence plot depends on it. The others get the raw values, since rounding would move MTF's ties.
     """
-    return jnp.stack(
-        [TRANSFORMS[name](window) / (deviation if name == "rp" else 1) for name in transforms], axis=-1
-    )
+    return jnp.stack([TRANSFORMS[name](window) / (deviation if name == "rp" else 1) for name in transforms], axis=-1)
 
 
 def _floats(window: ArrayLike) -> Array:

@@ -47,16 +47,12 @@ class Task:
                 name in TRANSFORM_NAMES,
                 f"unknown transform {name!r}; choose from {choices} (joined by +) or none",
             )
-        require(
-            self.transforms or not paper, "the paper's recipe sees only the image, so it needs a --transform"
-        )
+        require(self.transforms or not paper, "the paper's recipe sees only the image, so it needs a --transform")
         require(
             paper or self.loss is None,
             "--loss belongs to --recipe paper; the default recipe uses both losses",
         )
-        require(
-            self.epochs is None or 0 < self.epochs < math.inf, f"--epochs must be positive, not {self.epochs}"
-        )
+        require(self.epochs is None or 0 < self.epochs < math.inf, f"--epochs must be positive, not {self.epochs}")
         require(0 <= self.seed < 2**32, f"--seed must be from 0 to 2^32 - 1, not {self.seed}")
         return replace(
             self,

@@ -46,9 +46,7 @@ def split(log: Log, task: Task) -> tuple[Points, Points]:
     points = pool.all_points(horizon)
     train, test = pool.between(points, 0, TEST_FROM, horizon), pool.between(points, TEST_FROM, 1, horizon)
     readings = pd.Series(log.column(task.target))
-    test = test.where(
-        readings.notna().to_numpy()[test.end + horizon] & readings.ffill().notna().to_numpy()[test.end]
-    )
+    test = test.where(readings.notna().to_numpy()[test.end + horizon] & readings.ffill().notna().to_numpy()[test.end])
     require(len(train.end), f"too few rows: {len(readings)} leave no {WINDOW}-sample window to train on")
     require(len(test.end), f"its last 20 % holds no valid {task.target.upper()} to test on")
     return train, test
@@ -88,9 +86,8 @@ def forecast_log(log: Log, task: Task, progress: Progress = no_progress) -> tupl
     outputs = map_chunks(lambda ends: _predict(task, variables, inputs(ends)), test.end, size=BATCH_SIZE)
     outputs = np.sort(outputs * deviation[test.end, None] + mean[test.end, None], axis=1)
     last = pd.Series(log.column(task.target)).ffill().to_numpy()[test.end]
-    if task.loss == "mse":
-        return test, Forecast(outputs[:, 0], *np.full((3, len(last)), np.nan, np.float32), last)
-    return test, Forecast(outputs[:, 1], *outputs.T, last)
+    lower, median, upper = np.full((3, len(last)), np.nan, np.float32) if task.loss == "mse" else outputs.T
+    return test, Forecast(outputs[:, 0] if task.loss == "mse" else median, lower, median, upper, last)
 
 
 def _network(task: Task) -> Any:

@@ -13,10 +13,11 @@ from jax.typing import ArrayLike
 
 from tsforecast.cnns import CNNS
 from tsforecast.columns import COLUMNS, FIELDS, TARGETS
-from tsforecast.distribution import LADDER, quantile
+from tsforecast.distribution import LADDER, lower_bound, quantile
 from tsforecast.features import side_inputs
 from tsforecast.forecast import Forecast
 from tsforecast.images import stack_images
+from tsforecast.losses import QUANTILES
 from tsforecast.windows import WINDOW, carry_forward, is_usable
 
 IMAGE_FEATURES = 8
@@ -53,8 +54,8 @@ class Calibration(NamedTuple):
     """(quantile,): the quantiles of the target's change, which are persistence's interval."""
     trust: Any
     """The network's weight against persistence, 0 to 1."""
-    tail: Any
-    """The probability that the interval leaves out on each side."""
+    margin: Any
+    """What the interval gains on each side, to cover 90 %."""
 
 
 class Belief(NamedTuple):
@@ -96,9 +97,7 @@ class Network(nn.Module):
             if not training:
                 return hidden
             # Random bits are the dearest part of dropout, so each unit gets a byte, not a float.
-            return (
-                hidden * (jax.random.bits(self.make_rng("dropout"), hidden.shape, jnp.uint8) >= 32) * (8 / 7)
-            )
+            return hidden * (jax.random.bits(self.make_rng("dropout"), hidden.shape, jnp.uint8) >= 32) * (8 / 7)
 
         hidden = nn.silu(nn.Dense(members * width)(side)).reshape(len(side), members, width).swapaxes(0, 1)
         hidden = dropout(hidden)
@@ -115,9 +114,7 @@ def network_inputs(design: Design, windows: Array) -> tuple[Array | None, Array,
     images = None
     if design.transforms:
         spread = COLUMNS[design.target].spread
-        images = jax.vmap(lambda series: stack_images(series, design.transforms, spread))(
-            filled[..., design.field]
-        )
+        images = jax.vmap(lambda series: stack_images(series, design.transforms, spread))(filled[..., design.field])
     return images, jax.vmap(side_inputs)(windows, filled), filled[:, -1]
 
 
@@ -139,13 +136,12 @@ def conclude(belief: Belief, calibration: Calibration, target: str) -> Forecast:
     """The calibrated mean and quantiles. They are in order, and within the target's legal range."""
     probability = calibration.trust * belief.probability + (1 - calibration.trust) * calibration.prior
     mean = calibration.trust * belief.change
-    lower, median, upper = (
-        quantile(probability, level) * calibration.unit
-        for level in (calibration.tail, 0.5, 1 - calibration.tail)
+    median = quantile(probability, 0.5) * calibration.unit
+    lower, upper = (
+        lower_bound(odds, QUANTILES[0]) * calibration.unit for odds in (probability, probability[..., ::-1])
     )
-    changes = jnp.stack(
-        [mean, jnp.minimum(lower, mean), median, jnp.maximum(upper, mean), jnp.zeros_like(mean)]
-    )
+    lower, upper = jnp.minimum(lower - calibration.margin, median), jnp.maximum(calibration.margin - upper, median)
+    changes = jnp.stack([mean, jnp.minimum(lower, mean), median, jnp.maximum(upper, mean), jnp.zeros_like(mean)])
     return Forecast(*jnp.clip(belief.last + changes, COLUMNS[target].low, COLUMNS[target].high))
 
 
@@ -155,7 +151,5 @@ def forecast(model: Model, windows: ArrayLike) -> Forecast:
     windows = jnp.asarray(windows)
     if windows.shape[-2:] != (WINDOW, len(FIELDS)):
         raise ValueError(f"expected windows of {WINDOW} rows of {len(FIELDS)} fields, not {windows.shape}")
-    result = conclude(
-        believe(model, windows.reshape(-1, *windows.shape[-2:])), model.calibration, model.design.target
-    )
+    result = conclude(believe(model, windows.reshape(-1, *windows.shape[-2:])), model.calibration, model.design.target)
     return jax.tree.map(lambda field: field.reshape(windows.shape[:-2]), result)

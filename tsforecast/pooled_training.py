@@ -15,13 +15,13 @@ from chanlab_common.checkpoints import Checkpoints
 from chanlab_common.errors import require
 from chanlab_common.optimizers import adam, warmup_then_decay
 from chanlab_common.training import Variables, fit
-from tsforecast.calibration import MIN_HELD_OUT, conformal_tail, trust
+from tsforecast.calibration import MIN_HELD_OUT, conformal_margin, trust
 from tsforecast.columns import FIELDS, TARGETS
 from tsforecast.distribution import on_ladder
 from tsforecast.forecast import Forecast
 from tsforecast.losses import QUANTILES
 from tsforecast.options import Task
-from tsforecast.pooled import Calibration, Design, Model, Network, believe, conclude, forecast, network_inputs
+from tsforecast.pooled import Calibration, Design, Model, Network, forecast, network_inputs
 from tsforecast.windows import TEST_FROM, WINDOW, Points, Pool, carry_forward
 
 HELD_OUT_FROM = 0.72
@@ -35,9 +35,7 @@ HIDE_ONE, HIDE_ALL = 0.02, 0.02
 def forecast_points(model: Model, pool: Pool, points: Points, progress: Progress = no_progress) -> Forecast:
     """The forecast at each point, with images made a batch at a time."""
     positions = pool.positions(points)
-    return map_chunks(
-        lambda part: forecast(model, pool.windows(part)), positions, size=BATCH_SIZE, progress=progress
-    )
+    return map_chunks(lambda part: forecast(model, pool.windows(part)), positions, size=BATCH_SIZE, progress=progress)
 
 
 def train_pooled(
@@ -65,7 +63,7 @@ def train_pooled(
             describe(pool, earlier, design)._replace(trust=np.float32(0)),
             design,
         )
-        return _with_tail(model, pool, earlier)
+        return _with_margin(model, pool, earlier)
 
     start = Model(random_variables(init_key, design), describe(pool, train, design), design)
     actual = actual_values(pool, held_out, design.target, horizon)
@@ -98,7 +96,7 @@ def train_pooled(
     result = forecast_points(Model(trained.best, start.calibration, design), pool, held_out)
     share = trust(actual - result.persistence, result.forecast - result.persistence)
     model = Model(trained.best, start.calibration._replace(trust=np.float32(share)), design)
-    return _with_tail(model, pool, held_out if share else earlier)
+    return _with_margin(model, pool, held_out if share else earlier)
 
 
 def actual_values(pool: Pool, points: Points, target: str, horizon: int) -> np.ndarray:
@@ -106,7 +104,7 @@ def actual_values(pool: Pool, points: Points, target: str, horizon: int) -> np.n
 
 
 def describe(pool: Pool, points: Points, design: Design) -> Calibration:
-    """The fields and changes at these points, with full trust and 5 % tails."""
+    """The fields and changes at these points, with full trust and no margin."""
     at = pool.positions(points)
     last = map_chunks(lambda part: _last_readings(pool.windows(part)), at, size=2048)
     change = (pool.values[at + design.horizon] - last)[:, : len(TARGETS)]
@@ -121,7 +119,7 @@ def describe(pool: Pool, points: Points, design: Design) -> Calibration:
         prior=(counts / counts.sum()).astype(np.float32),
         baseline=np.quantile(own, QUANTILES).astype(np.float32),
         trust=np.float32(1),
-        tail=np.float32(0.05),
+        margin=np.float32(0),
     )
 
 
@@ -137,20 +135,12 @@ def _last_readings(windows: Array) -> Array:
     return jax.vmap(carry_forward)(windows)[:, -1]
 
 
-def _with_tail(model: Model, pool: Pool, points: Points) -> Model:
-    target = model.design.target
-    belief = map_chunks(
-        lambda part: believe(model, pool.windows(part)), pool.positions(points), size=BATCH_SIZE
+def _with_margin(model: Model, pool: Pool, points: Points) -> Model:
+    result = forecast_points(model, pool, points)
+    margin = conformal_margin(
+        actual_values(pool, points, model.design.target, model.design.horizon), result.lower, result.upper
     )
-    actual = actual_values(pool, points, target, model.design.horizon)
-
-    def covered(tail: float) -> np.ndarray:
-        result = jax.device_get(conclude(belief, model.calibration._replace(tail=np.float32(tail)), target))
-        return (result.lower <= actual) & (actual <= result.upper)
-
-    return Model(
-        model.variables, model.calibration._replace(tail=np.float32(conformal_tail(covered))), model.design
-    )
+    return Model(model.variables, model.calibration._replace(margin=np.float32(margin)), model.design)
 
 
 def _loss(design: Design, variables: Variables, batch: Any, key: Array, step: Array) -> Any:
@@ -161,21 +151,15 @@ def _loss(design: Design, variables: Variables, batch: Any, key: Array, step: Ar
     windows, future, calibration = batch
     hide_key, dropout_key = jax.random.split(key)
     chance = jax.random.uniform(hide_key, (len(windows), 1, len(FIELDS) + 1))
-    hidden = ((chance[..., 1:] < HIDE_ONE) | (chance[..., :1] < HIDE_ALL)) & (
-        np.arange(len(FIELDS)) != design.field
-    )
+    hidden = ((chance[..., 1:] < HIDE_ONE) | (chance[..., :1] < HIDE_ALL)) & (np.arange(len(FIELDS)) != design.field)
     images, side, last = network_inputs(design, jnp.where(hidden, jnp.nan, windows))
     outputs, updated = Network(design).apply(
         variables, images, side, training=True, rngs={"dropout": dropout_key}, mutable=["batch_stats"]
     )
 
     change = (future - last[:, : len(TARGETS)]) / calibration.scale
-    weight = jnp.isfinite(change) * np.where(
-        np.arange(len(TARGETS)) == design.field, 1, OTHER_INDICATORS_WEIGHT
-    )
-    squared = jnp.mean(
-        jnp.sum(weight * (outputs[..., : len(TARGETS)] - jnp.nan_to_num(change)) ** 2, axis=-1)
-    )
+    weight = jnp.isfinite(change) * np.where(np.arange(len(TARGETS)) == design.field, 1, OTHER_INDICATORS_WEIGHT)
+    squared = jnp.mean(jnp.sum(weight * (outputs[..., : len(TARGETS)] - jnp.nan_to_num(change)) ** 2, axis=-1))
     rungs = on_ladder((future - last[:, : len(TARGETS)])[:, design.field] / calibration.unit)
     surprise = optax.softmax_cross_entropy(outputs[..., len(TARGETS) :] + jnp.log(calibration.prior), rungs)
     return squared + LADDER_WEIGHT * surprise.mean(), ({}, updated)

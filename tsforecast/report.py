@@ -35,16 +35,14 @@ def what_was_read(logs: Logs) -> dict[str, Any]:
 
 def show_reading(metrics: dict[str, Any], simulated: bool) -> None:
     read = metrics["read"]
-    dropped = f"; {read['rows_of_other_networks']:,} rows that are not {read['network']} dropped"
-    say(
-        f"Data: {metrics['data']}: {read['logs']} logs, {read['rows']:,} rows kept{dropped * (read['rows_of_other_networks'] > 0)}"
-    )
+    others = read["rows_of_other_networks"]
+    dropped = f"; {others:,} rows that are not {read['network']} dropped" if others else ""
+    say(f"Data: {metrics['data']}: {read['logs']} logs, {read['rows']:,} rows kept{dropped}")
     if simulated:
         say("For real figures, pass --data ucc5g (downloads the paper's traces, 2 MB) or --data YOUR_LOGS.")
         return
     used = (
-        f"{field} = {' or '.join(entry['names'])}"
-        + f" ({entry['missing']:,} missing)" * (entry["missing"] > 0)
+        f"{field} = {' or '.join(entry['names'])}" + f" ({entry['missing']:,} missing)" * (entry["missing"] > 0)
         for field, entry in read["columns"].items()
     )
     say(f"Columns: {', '.join(used)}")
@@ -61,10 +59,7 @@ def show_results(metrics: dict[str, Any], task: Task) -> None:
             ["", "RMSE", "NRMSE", "Pinball loss", "90 % coverage"],
             [
                 [label]
-                + [
-                    _cell(test[row].get(name), ".3f" if row == "ratio" else style)
-                    for name, style in figures.items()
-                ]
+                + [_cell(test[row].get(name), ".3f" if row == "ratio" else style) for name, style in figures.items()]
                 for row, label in labels.items()
             ],
         )
@@ -82,9 +77,7 @@ def show_results(metrics: dict[str, Any], task: Task) -> None:
                 ],
             )
     if metrics.get("trust") == 0:
-        say(
-            "Held-out rows did not show the network to beat persistence, so the forecast is the last reading."
-        )
+        say("Held-out rows did not show the network to beat persistence, so the forecast is the last reading.")
     for name, ahead in metrics.get("next", {}).items():
         told = (
             "{forecast:.2f} (90 % interval {lower:.2f} to {upper:.2f})".format(**ahead)

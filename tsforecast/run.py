@@ -43,15 +43,9 @@ def forecast_and_evaluate(options: Options) -> Path:
     pool = Pool(logs.usable)
     points = None if task.recipe == "paper" else _points(pool, task, every_window=model is not None)
 
-    settings = (
-        asdict(options)
-        | asdict(task)
-        | {"data": source, "data_sha256": fingerprint(pool.values, pool.lengths)}
-    )
+    settings = asdict(options) | asdict(task) | {"data": source, "data_sha256": fingerprint(pool.values, pool.lengths)}
     settings = {name: value for name, value in settings.items() if name not in ("task", "out", "overwrite")}
-    folder = options.out or default_folder(
-        f"forecast-{task.target}{'' if options.data else '-simulated'}", settings
-    )
+    folder = options.out or default_folder(f"forecast-{task.target}{'' if options.data else '-simulated'}", settings)
     with run_folder(folder, settings, PRODUCTS, options.overwrite):
         metrics: dict[str, Any] = {"data": source, "read": report.what_was_read(logs)}
         report.show_reading(metrics, simulated=options.data is None)
@@ -85,7 +79,7 @@ def _task_of(model: Model, options: Options) -> Task:
         "--out cannot be the --model folder",
     )
     design, asked, default = model.design, options.task, Task()
-    own = {
+    own: dict[str, Any] = {
         "target": design.target,
         "horizon": design.horizon,
         "transform": "+".join(design.transforms) or "none",
@@ -95,9 +89,7 @@ def _task_of(model: Model, options: Options) -> Task:
     for name, value in asdict(asked).items():
         value = value.lower() if isinstance(value, str) else value
         fits = value in (getattr(default, name), getattr(task, name))
-        require(
-            fits, f"the model in {options.model} was not trained with --{name} {value}; leave that option out"
-        )
+        require(fits, f"the model in {options.model} was not trained with --{name} {value}; leave that option out")
     return task
 
 
@@ -136,13 +128,9 @@ def _pooled_table(model: Model, pool: Pool, points: Points) -> pd.DataFrame:
 def _next_forecasts(model: Model, pool: Pool) -> dict[str, dict[str, float] | None]:
     """The forecast from each log's last window; None where that window is not usable."""
     result = forecast_points(model, pool, Points(np.arange(len(pool.logs)), pool.lengths - 1))
-    each = [
-        jax.tree.map(lambda field, index=index: float(field[index]), result)
-        for index in range(len(pool.logs))
-    ]
+    each = [jax.tree.map(lambda field, index=index: float(field[index]), result) for index in range(len(pool.logs))]
     return {
-        log.name: one._asdict() if np.isfinite(one.forecast) else None
-        for log, one in zip(pool.logs, each, strict=True)
+        log.name: one._asdict() if np.isfinite(one.forecast) else None for log, one in zip(pool.logs, each, strict=True)
     }
 
 

@@ -21,6 +21,7 @@ def load_model(folder: Path | str) -> Model:
     """The model in a run folder, ready for `pooled.forecast` and `streaming.init`."""
     description, arrays = read_model(Path(folder), "forecaster")
     with reading(folder, "forecaster"):
-        design = Design(**description | {"transforms": tuple(description["transforms"])})
+        description["transforms"] = tuple(description["transforms"])
+        design = Design(**description)
         check_shapes(arrays["variables"], partial(random_variables, design=design))
         return jax.device_put(Model(arrays["variables"], Calibration(**arrays["calibration"]), design))

@@ -32,7 +32,5 @@ def step(state: State, row: ArrayLike) -> tuple[State, Forecast]:
     """
     window = jnp.concatenate([state.window[1:], jnp.asarray(row, jnp.float32)[None]])
     rows_seen = jnp.minimum(state.rows_seen + 1, WINDOW)
-    result = jax.tree.map(
-        lambda field: jnp.where(rows_seen == WINDOW, field, jnp.nan), forecast(state.model, window)
-    )
+    result = jax.tree.map(lambda field: jnp.where(rows_seen == WINDOW, field, jnp.nan), forecast(state.model, window))
     return State(state.model, window, rows_seen), result

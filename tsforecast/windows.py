@@ -59,9 +59,7 @@ class Pool:
     def between(self, points: Points, start: float, stop: float, horizon: int) -> Points:
         """The points between two shares of each log. Their targets are all known when the next part begins."""
         after = points.end >= self.first_end(points, start, horizon)
-        return points.where(
-            after & ((stop == 1) | (points.end + horizon <= self.first_end(points, stop, horizon)))
-        )
+        return points.where(after & ((stop == 1) | (points.end + horizon <= self.first_end(points, stop, horizon))))
 
     def usable_points(self, target: str, horizon: int) -> Points:
         """The points with a known target, a window that `is_usable`, and no long gap before the target."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from tyro.conf import Positional
 
@@ -34,7 +34,7 @@ def generate(options: Options) -> None:
 
     check_output(options.out, options.overwrite)
     check_channel_output(options.out, options.samples * options.antennas * options.taps)
-    sizes = {"antennas": options.antennas, "taps": options.taps, "tones": options.tones}
+    sizes: dict[str, Any] = {"antennas": options.antennas, "taps": options.taps, "tones": options.tones}
     with progress_bar("simulating") as progress:
         channels = simulate(options.scenario, options.samples, options.seed, **sizes, progress=progress)
     write_channels(options.out, channels)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -13,11 +15,11 @@ from chanlab_common.batches import Progress, map_chunks, no_progress
 from chanlab_common.errors import require
 from csifb.atoms import BENCHMARK_TONES
 from csifb.codec import Codec, check_shape
-from csifb.coding import check_bits, in_blocks
+from csifb.coding import blockwise_codec, check_bits
 from csifb.domains import normalise
 from csifb.paths import pursuit
 from csifb.paths.quantiser import dequantise, quantisation_error, quantise
-from csifb.paths.refine import Paths, centred_planes
+from csifb.paths.refine import DELAY_MARGIN, Paths, centred_planes
 from csifb.paths.syntax import MAX_PATHS, Layout, Report, parse_reports, write_reports
 
 MIN_BITS = 40
@@ -38,15 +40,15 @@ def real_codec(
     limit = min(size // 4, MAX_PATHS)
 
     def encode(channels: np.ndarray) -> np.ndarray:
-        codewords = _fit_block(channels, layout, limit, None, partial(_as_reals, layout=layout))[
-            :, : 4 * limit
-        ]
+        codewords = _fit_block(channels, layout, limit, None, partial(_as_reals, layout=layout))[:, : 4 * limit]
         return np.pad(codewords, ((0, 0), (0, size - codewords.shape[1])))
 
     def decode(codewords: np.ndarray) -> np.ndarray:
+        inside = codewords[:, 2::4].max() <= antennas and codewords[:, 3::4].max() <= taps + DELAY_MARGIN
+        require(inside, f"the paths lie outside {antennas} x {taps}; give the channels' --antennas and --taps")
         return map_chunks(partial(_from_reals, layout=layout), codewords[:, : 4 * limit], size=CHUNK)
 
-    return Codec(*(partial(in_blocks, function, progress) for function in (encode, decode)))
+    return blockwise_codec(encode, decode, progress)
 
 
 def bit_codec(
@@ -65,11 +67,9 @@ def bit_codec(
         return write_reports(fit_reports(channels, layout, bits), layout, bits)
 
     def decode(rows: np.ndarray) -> np.ndarray:
-        return map_chunks(
-            partial(_from_reports, layout=layout), parse_reports(rows, layout, bits), size=CHUNK
-        )
+        return map_chunks(partial(_from_reports, layout=layout), parse_reports(rows, layout, bits), size=CHUNK)
 
-    return Codec(*(partial(in_blocks, function, progress) for function in (encode, decode)))
+    return blockwise_codec(encode, decode, progress)
 
 
 def fit_reports(channels: np.ndarray, layout: Layout, bits: int) -> Report:
@@ -91,19 +91,40 @@ def _fit_block(
     check_shape(channels, layout.antennas, layout.taps)
     size = 1 if len(channels) == 1 else CHUNK
     planes, search = map_chunks(partial(_start, tones=layout.tones), channels, size=size, exact=True)
-    best = jax.tree.map(np.copy, pursuit.resize(search.best, limit, np))
+    best = pursuit.resize(search.best, pursuit.capacity_for(limit), np)
     active = np.arange(len(channels))
-    for capacity in pursuit.capacities(limit):
-        grow = partial(_grow, capacity=capacity, limit=limit, layout=layout, spare_bits=spare_bits)
-        search = map_chunks(grow, planes[active], search, size=size, exact=True)
-        for whole, part in zip(best, pursuit.resize(search.best, limit, np), strict=True):
+    for before, count in pairwise([0, *pursuit.schedule(limit)]):
+        grow = partial(_grow, added=count - before, layout=layout, spare_bits=spare_bits)
+        search = map_chunks(
+            grow, planes[active], pursuit.widen(search, pursuit.capacity_for(count), np), size=size, exact=True
+        )
+        for whole, part in zip(best, pursuit.resize(search.best, pursuit.capacity_for(limit), np), strict=True):
             whole[active] = part
-        going = np.flatnonzero(~search.done)
-        active, search = active[going], jax.tree.map(partial(np.take, indices=going, axis=0), search)
-        if not len(active):
+        if search.done.all():
             break
-    needed = pursuit.capacities(max(1, int(best.count.max())))[-1]
-    return map_chunks(finish, planes, pursuit.resize(best, needed, np), size=size, exact=True)
+        if search.done.any():
+            going = np.flatnonzero(~search.done)
+            active, search = active[going], jax.tree.map(itemgetter(going), search)
+    # Each channel finishes at its own size: the few with many paths would otherwise slow the rest.
+    needed = np.array([pursuit.capacity_for(max(count, min(limit, 12))) for count in best.n_paths.tolist()])
+    groups = [np.flatnonzero(needed == capacity) for capacity in np.unique(needed)]
+    finished = [
+        map_chunks(
+            finish,
+            planes[group],
+            pursuit.resize(jax.tree.map(itemgetter(group), best), needed[group[0]], np),
+            size=size,
+            exact=True,
+        )
+        for group in groups
+    ]
+    return jax.tree.map(partial(_join, np.argsort(np.concatenate(groups))), *finished)
+
+
+def _join(order: np.ndarray, *parts: np.ndarray) -> np.ndarray:
+    """The groups' rows in the channels' order, padded with zeros to the last group's width."""
+    padded = [np.pad(part, [(0, 0), *((0, n) for n in np.subtract(parts[-1].shape, part.shape)[1:])]) for part in parts]
+    return np.concatenate(padded)[order]
 
 
 def _check_tones(layout: Layout) -> None:
@@ -119,16 +140,12 @@ def _start(channels: Array, tones: int) -> tuple[Array, pursuit.Search]:
     return planes, jax.vmap(pursuit.start)(planes)
 
 
-@partial(jax.jit, static_argnames=("capacity", "layout"))
+@partial(jax.jit, static_argnames="layout")
 def _grow(
-    planes: Array, search: pursuit.Search, capacity: int, limit: int, layout: Layout, spare_bits: Array | None
+    planes: Array, search: pursuit.Search, added: int, layout: Layout, spare_bits: Array | None
 ) -> pursuit.Search:
-    surcharge = (
-        None if spare_bits is None else partial(quantisation_error, layout=layout, spare_bits=spare_bits)
-    )
-    return jax.vmap(
-        partial(pursuit.grow, capacity=capacity, limit=limit, tones=layout.tones, surcharge=surcharge)
-    )(planes, search)
+    surcharge = None if spare_bits is None else partial(quantisation_error, layout=layout, spare_bits=spare_bits)
+    return jax.vmap(partial(pursuit.grow, added=added, tones=layout.tones, surcharge=surcharge))(planes, search)
 
 
 @partial(jax.jit, static_argnames="layout")
@@ -141,17 +158,15 @@ def _as_reals(planes: Array, paths: Paths, layout: Layout) -> Array:
 
 @partial(jax.jit, static_argnames="layout")
 def _as_reports(planes: Array, paths: Paths, layout: Layout, spare_bits: Array) -> Report:
-    return jax.vmap(
-        lambda one, chosen: quantise(one, pursuit.polish(one, chosen, layout.tones), layout, spare_bits)
-    )(planes, paths)
+    return jax.vmap(lambda one, chosen: quantise(one, pursuit.polish(one, chosen, layout.tones), layout, spare_bits))(
+        planes, paths
+    )
 
 
 @partial(jax.jit, static_argnames="layout")
 def _from_reals(codewords: Array, layout: Layout) -> Array:
     def render(fields: Array) -> Array:
-        return pursuit.channel_of(
-            Paths(fields[:, :2], fields[:, 2], fields[:, 3], jnp.int32(len(fields))), *layout
-        )
+        return pursuit.channel_of(Paths(fields[:, :2], fields[:, 2], fields[:, 3], jnp.int32(len(fields))), *layout)
 
     return jax.vmap(render)(codewords.reshape(len(codewords), -1, 4))
 

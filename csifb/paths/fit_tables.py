@@ -27,7 +27,7 @@ def count_symbols() -> dict[str, np.ndarray]:
         for bits, samples in budgets.items():
             reports = fit_reports(channels[:samples], Layout(32, 32, 257), bits)
             for name, (context, symbol) in (place_symbols(reports, np) | level_symbols(reports, np)).items():
-                used = np.arange(symbol.shape[1]) < reports.count[:, None]
+                used = np.arange(symbol.shape[1]) < reports.n_paths[:, None]
                 np.add.at(counts[name], (context[used], symbol[used]), 1)
     return counts
 

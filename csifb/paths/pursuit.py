@@ -1,6 +1,5 @@
 """The greedy fit: add paths where the residual is strongest, refine all, and remember the best set so far."""
 
-from bisect import bisect_left
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -10,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.special
 from jax import Array
-from jax.typing import ArrayLike
 
 from csifb.atoms import BENCHMARK_TONES, render
 from csifb.domains import normalise
 from csifb.paths.refine import Paths, centred_planes, correlate, kernels, matmul, refine, synthesise
 
-OVERSAMPLING = 2
-ROUND_STEPS, POLISH_STEPS = 1, 3
+ANGLE_OVERSAMPLING, DELAY_OVERSAMPLING = 4, 2
+POLISH_STEPS = 1
+FIRST_ROUNDS = [3, 6, 8]
 RIDGE_SHARE, MIN_RIDGE = 0.02, 2e-6
 PATIENCE = 2
 """A search ends after this many rounds that do not improve on its best set."""
@@ -29,9 +28,11 @@ Surcharge = Callable[[Paths], Array]
 
 
 class Search(NamedTuple):
-    """The paths so far, and the set with the lowest score."""
+    """The paths so far with what they leave and their surcharge, and the set with the lowest score."""
 
     paths: Paths
+    residual: Array
+    surcharge: Array
     best: Paths
     best_score: Array
     stale_rounds: Array
@@ -41,17 +42,30 @@ class Search(NamedTuple):
         return self.stale_rounds >= PATIENCE
 
 
-def capacities(limit: int) -> list[int]:
-    """The array sizes through which a search grows: 8, 12, 16, 24, 32, 48, ..., until one holds `limit`."""
-    ladder = [base << octave for octave in range(limit.bit_length()) for base in (8, 12)]
-    return ladder[: bisect_left(ladder, limit) + 1]
+@cache
+def capacity_for(count: int) -> int:
+    """The array size that holds this many paths: 8, 12, 16, 24, 32, 48, ... Few sizes mean few compilations."""
+    return min(
+        base << octave for octave in range(count.bit_length() + 1) for base in (8, 12) if base << octave >= count
+    )
+
+
+def schedule(limit: int) -> list[int]:
+    """The number of paths after each round: 1 more up to 16, 2 more up to 32, and so on.
+
+    A search that may go far takes its first 8 in three rounds.
+    """
+    counts = FIRST_ROUNDS[:] if limit > 12 else [1]
+    while counts[-1] < limit:
+        counts.append(min(limit, counts[-1] + max(1, (1 << counts[-1].bit_length()) // 16)))
+    return counts
 
 
 def start(planes: Array) -> Search:
     """The search before any path, whose score is the cost of sending nothing."""
-    empty = Paths(jnp.zeros((0, 2)), jnp.zeros(0), jnp.zeros(0), jnp.zeros((), jnp.int32))
-    energy = jnp.sum(planes**2)
-    return Search(empty, empty, energy, jnp.where(energy > 0, 0, PATIENCE).astype(jnp.int32))
+    size, energy = capacity_for(1), jnp.sum(planes**2)
+    empty = Paths(jnp.zeros((size, 2)), jnp.zeros(size), jnp.zeros(size), jnp.zeros((), jnp.int32))
+    return Search(empty, planes, energy, empty, energy, jnp.where(energy > 0, 0, PATIENCE).astype(jnp.int32))
 
 
 def resize(paths: Paths, capacity: int, xp: Any = jnp) -> Paths:
@@ -61,54 +75,38 @@ def resize(paths: Paths, capacity: int, xp: Any = jnp) -> Paths:
         paths.angle[..., :capacity],
         paths.delay[..., :capacity],
     )
-    extra = [(0, 0)] * paths.count.ndim + [(0, capacity - angle.shape[-1])]
-    return Paths(xp.pad(gain, [*extra, (0, 0)]), xp.pad(angle, extra), xp.pad(delay, extra), paths.count)
+    extra = [(0, 0)] * paths.n_paths.ndim + [(0, capacity - angle.shape[-1])]
+    return Paths(xp.pad(gain, [*extra, (0, 0)]), xp.pad(angle, extra), xp.pad(delay, extra), paths.n_paths)
 
 
-def grow(
-    planes: Array,
-    search: Search,
-    capacity: int,
-    limit: ArrayLike,
-    tones: int,
-    surcharge: Surcharge | None = None,
-) -> Search:
-    """Go on until the search holds `capacity` paths, or `limit`: one a round up to 16, and then a few.
+def widen(search: Search, capacity: int, xp: Any = jnp) -> Search:
+    return search._replace(paths=resize(search.paths, capacity, xp), best=resize(search.best, capacity, xp))
+
+
+def grow(planes: Array, search: Search, added: Array | int, tones: int, surcharge: Surcharge | None = None) -> Search:
+    """One round: add paths, for which the search must have room, refine all, and score the set.
 
     A set's score is its error times exp(count (ln n + 3) / n), for n coefficients. That factor is a little more
     than the best path could remove from pure noise, so noise is left unfitted.
     """
-    held, entries, energy = len(search.paths.angle), planes.size // 2, jnp.sum(planes**2) + 1e-30
-    each_round = max(1, (1 << (capacity - 1).bit_length()) // 16)
+    entries, energy = planes.size // 2, jnp.sum(planes**2) + 1e-30
+    paths, rest = jax.lax.fori_loop(0, added, lambda _, state: _add_path(state, tones), (search.paths, search.residual))
+    paths, residual, _, _ = refine(planes, paths, ridge_for(jnp.sum(rest**2), energy), tones, 1 + added // 4)
+    error, extra = jnp.sum(residual**2), surcharge(paths) if surcharge else jnp.zeros(())
+    score = (error + extra) * jnp.exp(paths.n_paths * (np.log(entries) + 3) / entries)
+    better = (score < search.best_score) & ~search.done
+    best, best_score = jax.tree.map(partial(jnp.where, better), (paths, score), (search.best, search.best_score))
 
-    def one_round(_: int, carry: tuple[Search, Array]) -> tuple[Search, Array]:
-        search, residual = carry
-        paths, rest = jax.lax.fori_loop(
-            0, each_round, lambda _, state: _add_path(*state, limit, tones), (search.paths, residual)
-        )
-        paths, residual, *_ = refine(
-            planes, paths, ridge_for(jnp.sum(rest**2), energy), tones, ROUND_STEPS + each_round // 2
-        )
-        error = jnp.sum(residual**2)
-        score = (error + (surcharge(paths) if surcharge else 0)) * jnp.exp(
-            paths.count * (np.log(entries) + 3) / entries
-        )
-        better = (score < search.best_score) & ~search.done
-        best, best_score = jax.tree.map(
-            partial(jnp.where, better), (paths, score), (search.best, search.best_score)
-        )
-        stale = jnp.where(
-            better, jnp.where(error < EXACT_SHARE * energy, PATIENCE, 0), search.stale_rounds + 1
-        )
-        return Search(paths, best, best_score, stale), residual
-
-    search = search._replace(paths=resize(search.paths, capacity), best=resize(search.best, capacity))
-    rounds = -(-(jnp.minimum(capacity, limit) - held) // each_round)
-    return jax.lax.fori_loop(0, rounds, one_round, (search, residual_of(planes, search.paths, tones)))[0]
+    # More paths mean a coarser step. Once the next surcharge alone would lose, no later set can win.
+    hopeless = extra * jnp.maximum(1, extra / (search.surcharge + 1e-30)) ** (0.5 / added) > best_score
+    stale = jnp.where(
+        hopeless | (error < EXACT_SHARE * energy), PATIENCE, jnp.where(better, 0, search.stale_rounds + 1)
+    )
+    return Search(paths, residual, extra, best, best_score, stale)
 
 
 def polish(planes: Array, paths: Paths, tones: int) -> Paths:
-    """A few more steps on the chosen set."""
+    """One more step on the chosen set."""
     ridge = ridge_for(jnp.sum(residual_of(planes, paths, tones) ** 2), jnp.sum(planes**2) + 1e-30)
     polished = refine(planes, paths, ridge, tones, POLISH_STEPS)
     return jax.tree.map(partial(jnp.where, jnp.isfinite(polished.cost)), polished.paths, paths)
@@ -128,8 +126,13 @@ def fit_paths(channel: Array, limit: int, tones: int = BENCHMARK_TONES) -> Paths
     """At most `limit` paths of one complex (angle, delay) channel, at the benchmark's scale. Batch it with `vmap`."""
     planes = centred_planes(normalise(channel), tones)
     search = start(planes)
-    for capacity in capacities(limit):
-        search = grow(planes, search, capacity, limit, tones)
+    counts = np.array([0, *schedule(limit)])
+    capacities = np.array([capacity_for(int(count)) for count in counts[1:]])
+    for capacity in np.unique(capacities).tolist():
+        additions = np.diff(counts)[capacities == capacity]
+        search, _ = jax.lax.scan(
+            lambda state, added: (grow(planes, state, added, tones), None), widen(search, capacity), additions
+        )
     return resize(polish(planes, search.best, tones), limit)
 
 
@@ -139,33 +142,33 @@ def channel_of(paths: Paths, antennas: int, taps: int, tones: int = BENCHMARK_TO
 
 
 @cache
-def _grid(first: int, size: int, period: int) -> tuple[np.ndarray, np.ndarray]:
+def _grid(first: int, size: int, period: int, oversampling: int) -> tuple[np.ndarray, np.ndarray]:
     """Oversampled positions along one axis, and their kernels at unit norm."""
-    positions = np.arange(first, size * OVERSAMPLING, dtype=np.float32) / OVERSAMPLING
+    positions = np.arange(first, size * oversampling, dtype=np.float32) / oversampling
     offsets = np.arange(size) - positions[:, None]
     kernel = scipy.special.diric(2 * np.pi * offsets / period, period)
     return positions, (kernel / np.linalg.norm(kernel, axis=1, keepdims=True)).astype(np.float32)
 
 
-def _add_path(paths: Paths, residual: Array, limit: ArrayLike, tones: int) -> tuple[Paths, Array]:
+def _add_path(state: tuple[Paths, Array], tones: int) -> tuple[Paths, Array]:
     """Append the atom of an oversampled grid that best matches the residual, and subtract it."""
+    paths, residual = state
     antennas, taps = residual.shape[0], residual.shape[1] // 2
-    angles, across = _grid(0, antennas, antennas)
-    delays, along = _grid(-1, taps, tones)
-    # Both products have the constant on the right, so under vmap each is one large matrix product.
-    by_delay = matmul(residual.reshape(antennas, 2, taps), along.T)
-    match = jnp.einsum("apd,au->pdu", by_delay, across.T, precision="highest")
-    power = match[0] ** 2 + match[1] ** 2
-    row = jnp.argmax(power.max(axis=1))
-    angle, delay = jnp.asarray(angles)[jnp.argmax(power[row])], jnp.asarray(delays)[row]
+    angles, angle_atoms = _grid(0, antennas, antennas, ANGLE_OVERSAMPLING)
+    delays, delay_atoms = _grid(-1, taps, tones, DELAY_OVERSAMPLING)
+    by_delay = matmul(residual.reshape(antennas, 2, taps), delay_atoms.T)
+    # To choose the delay, a path between two bins is judged by their sum, which is 4 / pi of its gain.
+    # Only that delay then gets the whole correlation over angles.
+    halfway = np.pi / 4 * (by_delay + jnp.concatenate([by_delay[1:], (-1) ** (antennas - 1) * by_delay[:1]]))
+    power = jnp.maximum(by_delay[:, 0] ** 2 + by_delay[:, 1] ** 2, halfway[:, 0] ** 2 + halfway[:, 1] ** 2)
+    row = jnp.argmax(power.max(axis=0))
+    match = matmul(by_delay[:, :, row].T, angle_atoms.T)
+    angle, delay = jnp.asarray(angles)[jnp.argmax(match[0] ** 2 + match[1] ** 2)], jnp.asarray(delays)[row]
 
     across, along = kernels(residual, angle[None], delay[None], tones)
     gain = correlate(matmul(across, residual), along) / jnp.sum(along**2)
-    slot = (jnp.arange(len(paths.angle)) == paths.count) & (paths.count < limit)
+    slot = jnp.arange(len(paths.angle)) == paths.n_paths
     added = Paths(
-        paths.gain,
-        jnp.where(slot, angle, paths.angle),
-        jnp.where(slot, delay, paths.delay),
-        paths.count + slot.any(),
+        paths.gain, jnp.where(slot, angle, paths.angle), jnp.where(slot, delay, paths.delay), paths.n_paths + 1
     )
     return added, residual - synthesise(gain, across, along)

@@ -19,12 +19,11 @@ from csifb.paths.syntax import (
     STEPS,
     Layout,
     Report,
+    fine_bits,
     level_symbols,
     place_symbols,
     tabled_bits,
-    fine_bits,
 )
-
 
 REFIT_RIDGE = 0.05
 
@@ -41,9 +40,7 @@ def quantisation_error(paths: Paths, layout: Layout, spare_bits: Array) -> Array
     spacing = _cell_widths(layout) / jnp.asarray(layout.radices)[report.level, 2:]
     # Moving an atom by x bins leaves (pi x)^2 / 3 of its energy; a rounding has variance spacing^2 / 12.
     error = (
-        size**2 / 6
-        + jnp.maximum(size - magnitude, 0) ** 2
-        + magnitude**2 * np.pi**2 / 36 * jnp.sum(spacing**2, axis=1)
+        size**2 / 6 + jnp.maximum(size - magnitude, 0) ** 2 + magnitude**2 * np.pi**2 / 36 * jnp.sum(spacing**2, axis=1)
     )
     return jnp.where(fits, jnp.sum(error, where=paths.used), jnp.inf)
 
@@ -78,7 +75,7 @@ def dequantise(report: Report, layout: Layout) -> Paths:
     gain = magnitude[:, None] * jnp.stack([jnp.cos(phase), jnp.sin(phase)], axis=1)
     cells = jnp.stack([report.sector, report.cell], axis=1) + (report.fine[:, 2:] + 0.5) / radices[:, 2:]
     angle, delay = (cells * _cell_widths(layout)).T
-    paths = Paths(gain, angle, delay - DELAY_MARGIN, report.count)
+    paths = Paths(gain, angle, delay - DELAY_MARGIN, report.n_paths)
     return paths._replace(gain=gain * paths.used[:, None])
 
 
@@ -98,17 +95,17 @@ def _plan(paths: Paths, layout: Layout, spare_bits: Array) -> tuple[Paths, Repor
     The report has the finest step that fits, found by bisection.
     """
     order = jnp.argsort(jnp.where(paths.used, paths.angle, jnp.inf))
-    paths = Paths(paths.gain[order], paths.angle[order], paths.delay[order], paths.count)
+    paths = Paths(paths.gain[order], paths.angle[order], paths.delay[order], paths.n_paths)
     magnitude = jnp.linalg.norm(paths.gain, axis=1)
     sector, cell = jnp.clip(_in_cells(paths, layout).astype(jnp.int32), 0, np.array([SECTORS, CELLS]) - 1).T
-    placed = Report(paths.count, None, cell[jnp.argmax(magnitude)], sector, cell, None, None)
-    spare_bits -= tabled_bits(place_symbols(placed), paths.count)
+    placed = Report(paths.n_paths, None, cell[jnp.argmax(magnitude)], sector, cell, None, None)
+    spare_bits -= tabled_bits(place_symbols(placed), paths.n_paths)
 
     def at(step: Array) -> tuple[Report, Array]:
         rings = magnitude / step_size(step) + 0.5
         level = jnp.sum(rings[:, None] >= RING_EDGES[1:CLASSES].astype(np.float32), axis=1)
         report = placed._replace(step=step, level=level)
-        bits = tabled_bits(level_symbols(report), paths.count) + fine_bits(report, layout)
+        bits = tabled_bits(level_symbols(report), paths.n_paths) + fine_bits(report, layout)
         return report, (bits <= spare_bits) & (rings.max() < RING_EDGES[-1])
 
     return paths, *at(finest_step(lambda step: at(step)[1], STEPS))

@@ -26,17 +26,17 @@ matmul = partial(jnp.matmul, precision="highest")
 class Paths(NamedTuple):
     """Centred gains, (path, real/imaginary); angles in bins and delays in taps, (path,); the count in use.
 
-    The paths past `count` are padding, with zero gain.
+    The paths past `n_paths` are padding, with zero gain.
     """
 
     gain: Array
     angle: Array
     delay: Array
-    count: Array
+    n_paths: Array
 
     @property
     def used(self) -> Array:
-        return jnp.arange(self.angle.shape[-1]) < self.count[..., None]
+        return jnp.arange(self.angle.shape[-1]) < self.n_paths[..., None]
 
 
 class Solution(NamedTuple):
@@ -49,7 +49,7 @@ class Solution(NamedTuple):
 
 
 def centred_planes(channel: Array, tones: int) -> Array:
-    centred = channel * grid_phase(*channel.shape, tones).conj()
+    centred = channel * grid_phase(channel.shape[0], channel.shape[1], tones).conj()
     return jnp.concatenate([centred.real, centred.imag], axis=1)
 
 
@@ -79,12 +79,10 @@ def solve_gains(planes: Array, paths: Paths, ridge: Array, tones: int) -> Soluti
     factor = jax.lax.linalg.cholesky(gram, symmetrize_input=False)
     gain = cho_solve((factor, True), correlate(matmul(across, planes), along))
     residual = planes - synthesise(gain, across, along)
-    return Solution(
-        paths._replace(gain=gain), residual, factor, jnp.sum(residual**2) + ridge * jnp.sum(gain**2)
-    )
+    return Solution(paths._replace(gain=gain), residual, factor, jnp.sum(residual**2) + ridge * jnp.sum(gain**2))
 
 
-def refine(planes: Array, paths: Paths, ridge: Array, tones: int, steps: int) -> Solution:
+def refine(planes: Array, paths: Paths, ridge: Array, tones: int, steps: Array | int) -> Solution:
     """Move all paths together, keeping each step only if it lowers the cost."""
 
     def step(_: int, carry: tuple[Solution, Array]) -> tuple[Solution, Array]:

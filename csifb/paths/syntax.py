@@ -55,15 +55,13 @@ class Layout(NamedTuple):
         twice_middle = RING_EDGES[:-1] + RING_EDGES[1:] - 1
         angles = (10 * twice_middle * self.antennas + 11 * SECTORS // 2) // (11 * SECTORS)
         delays = (10 * twice_middle * (self.taps + 4) + 11 * CELLS // 2) // (11 * CELLS)
-        return np.maximum(
-            1, np.stack([np.diff(RING_EDGES), (22 * twice_middle + 3) // 7, angles, delays], axis=1)
-        )
+        return np.maximum(1, np.stack([np.diff(RING_EDGES), (22 * twice_middle + 3) // 7, angles, delays], axis=1))
 
 
 class Report(NamedTuple):
     """A quantised set of paths, in order of sector. The last four fields have a path axis."""
 
-    count: Any
+    n_paths: Any
     step: Any
     anchor: Any
     sector: Any
@@ -83,7 +81,7 @@ def code_tables() -> dict[str, np.ndarray]:
 
 def place_symbols(report: Report, xp: Any = jnp) -> dict[str, tuple[Any, Any]]:
     """The (context, symbol) pairs that say where paths are. They do not depend on the step."""
-    count, anchor = report.count[..., None], report.anchor[..., None]
+    count, anchor = report.n_paths[..., None], report.anchor[..., None]
     index = xp.arange(report.sector.shape[-1])
     last_sector = xp.where(index > 0, xp.roll(report.sector, 1, axis=-1), 0)
     gap = (report.sector - last_sector) % SECTORS
@@ -100,7 +98,7 @@ def place_symbols(report: Report, xp: Any = jnp) -> dict[str, tuple[Any, Any]]:
 def level_symbols(report: Report, xp: Any = jnp) -> dict[str, tuple[Any, Any]]:
     """The (context, symbol) pairs that say how strong paths are. Padding has class 0."""
     top = report.level.max(axis=-1, keepdims=True)
-    context = xp.broadcast_to(_level_context(top, report.count[..., None]), report.level.shape)
+    context = xp.broadcast_to(_level_context(top, report.n_paths[..., None]), report.level.shape)
     return {"top": (report.step[..., None] // 4, top), "level": (context, report.level)}
 
 
@@ -129,7 +127,7 @@ def tabled_bits(symbols: dict[str, tuple[Array, Array]], count: Array) -> Array:
 def fine_bits(report: Report, layout: Layout) -> Array:
     """The length of one report's fine symbols."""
     fine = jnp.asarray(np.log2(layout.radices).sum(axis=1), jnp.float32)[report.level]
-    return jnp.sum(fine, where=jnp.arange(len(fine)) < report.count)
+    return jnp.sum(fine, where=jnp.arange(len(fine)) < report.n_paths)
 
 
 def write_reports(reports: Report, layout: Layout, bits: int) -> np.ndarray:
@@ -143,7 +141,7 @@ def write_reports(reports: Report, layout: Layout, bits: int) -> np.ndarray:
     def uniform(symbol: np.ndarray, total: Any) -> np.ndarray:
         return np.stack(np.broadcast_arrays(symbol, 1, total), axis=-1)
 
-    counts = reports.count
+    counts = reports.n_paths
     head = [
         uniform(counts[:, None], layout.limit(bits) + 1),
         uniform(reports.step[:, None], STEPS),
@@ -151,22 +149,26 @@ def write_reports(reports: Report, layout: Layout, bits: int) -> np.ndarray:
         tabled("anchor"),
     ]
     coarse = np.stack([tabled("gap"), tabled("offset"), tabled("level")], axis=2)
-    body = np.concatenate([coarse, uniform(reports.fine, layout.radices[reports.level])], axis=2)
+    radices = layout.radices[reports.level]
+    # The fine symbols go in pairs, which saves steps of the coder.
+    pairs = uniform(
+        reports.fine[..., ::2] * radices[..., 1::2] + reports.fine[..., 1::2], radices[..., ::2] * radices[..., 1::2]
+    )
+    body = np.concatenate([coarse, pairs], axis=2)
     rows = np.concatenate([*head, body.reshape(len(body), -1, 3)], axis=1)
     lengths = np.where(counts > 0, len(head) + body.shape[2] * counts, 1)
     return to_bits(
-        [pack(row[:length].tolist(), bits) for row, length in zip(rows, lengths, strict=True)], bits
+        [pack(zip(*row[:length].T.tolist(), strict=True), bits) for row, length in zip(rows, lengths, strict=True)],
+        bits,
     )
 
 
 def parse_reports(rows: np.ndarray, layout: Layout, bits: int) -> Report:
     """The inverse of `write_reports`. Raises `InputError` on bits that are no report."""
     starts = {name: cumulative(table).tolist() for name, table in code_tables().items()}
-    gap_starts = [
-        starts["gap"][context] for context in np.searchsorted(GAP_EDGES, range(2 * SECTORS + 1), "right")
-    ]
+    gap_starts = [starts["gap"][context] for context in np.searchsorted(GAP_EDGES, range(2 * SECTORS + 1), "right")]
     radices, limit = layout.radices.tolist(), layout.limit(bits)
-    heads, bodies = np.zeros((len(rows), 3), np.int32), np.zeros((len(rows), limit, 7), np.int32)
+    heads, bodies = np.zeros((len(rows), 3), np.int32), np.zeros((len(rows), limit * 7), np.int32)
     for number, packed in enumerate(from_bits(rows)):
         reader = Unpacker(packed, bits)
         if not (count := reader.uniform(limit + 1)):
@@ -178,12 +180,13 @@ def parse_reports(rows: np.ndarray, layout: Layout, bits: int) -> Report:
         for index in range(count):
             gap = reader.tabled(gap_starts[_room(sector, count - index)])
             sector, near = (sector + gap) % SECTORS, index > 0 and gap <= 1
-            cell = (
-                (cell if near else anchor) + reader.tabled(starts["offset"][_offset_context(anchor, near)])
-            ) % CELLS
+            cell = ((cell if near else anchor) + reader.tabled(starts["offset"][_offset_context(anchor, near)])) % CELLS
             level = reader.tabled(level_starts)
-            paths.append((sector, cell, level, *map(reader.uniform, radices[level])))
-        heads[number], bodies[number, :count] = (count, step, anchor), paths
+            rings, phases, angles, delays = radices[level]
+            gain, place = reader.uniform(rings * phases), reader.uniform(angles * delays)
+            paths += (sector, cell, level, gain // phases, gain % phases, place // delays, place % delays)
+        heads[number], bodies[number, : len(paths)] = (count, step, anchor), paths
+    fields = bodies.reshape(len(rows), limit, 7)
     return Report(
-        heads[:, 0], heads[:, 1], heads[:, 2], bodies[..., 0], bodies[..., 1], bodies[..., 2], bodies[..., 3:]
+        heads[:, 0], heads[:, 1], heads[:, 2], fields[..., 0], fields[..., 1], fields[..., 2], fields[..., 3:]
     )

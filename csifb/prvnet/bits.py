@@ -24,7 +24,7 @@ from csifb.arithmetic import (
     to_bits,
 )
 from csifb.codec import Codec
-from csifb.coding import check_bits, finest_step, in_blocks
+from csifb.coding import blockwise_codec, check_bits, finest_step
 from csifb.prvnet import alignment
 from csifb.prvnet.network import Architecture, Model
 from csifb.prvnet.store import prvnet_codec
@@ -44,7 +44,7 @@ def bit_codec(model: Model, bits: int, progress: Progress = no_progress) -> Code
 
     def encode(channels: np.ndarray) -> np.ndarray:
         quantise = jax.vmap(partial(_quantise, shape=shape, bits=bits))
-        return _write(*map_chunks(quantise, analogue.encode(channels), size=128), shape, bits)
+        return _write(map_chunks(quantise, analogue.encode(channels), size=128), shape, bits)
 
     def decode(rows: np.ndarray) -> np.ndarray:
         steps, shifts, levels = map(
@@ -52,10 +52,10 @@ def bit_codec(model: Model, bits: int, progress: Progress = no_progress) -> Code
         )
         codewords = levels * step_size(steps)[:, None]
         if shape.aligned:
-            codewords = np.hstack([codewords, alignment.to_pointer(shifts, shape.taps, jnp.ones(()))])
+            codewords = np.hstack([codewords, alignment.to_pointer(jnp.asarray(shifts), shape.taps, jnp.ones(()))])
         return analogue.decode(codewords.astype(np.float32))
 
-    return Codec(partial(in_blocks, encode, progress), partial(in_blocks, decode, progress))
+    return blockwise_codec(encode, decode, progress)
 
 
 def step_size(step: np.ndarray | Array) -> np.ndarray | Array:
@@ -65,9 +65,7 @@ def step_size(step: np.ndarray | Array) -> np.ndarray | Array:
 @cache
 def length_table() -> np.ndarray:
     """Frequencies of a magnitude's bit length n: geometric on both sides of a sixth of the context."""
-    weights = [
-        [_weight(6 * length - context, context) for length in range(LENGTHS)] for context in range(CONTEXTS)
-    ]
+    weights = [[_weight(6 * length - context, context) for length in range(LENGTHS)] for context in range(CONTEXTS)]
     return frequencies(np.array(weights))
 
 
@@ -115,9 +113,9 @@ def _quantise(codeword: Array, shape: Architecture, bits: int) -> tuple[Array, .
         length = 32 - jax.lax.clz(magnitude)
         context = jnp.append(length, 0)[_neighbours(shape)].sum(axis=1)
         total = _header_bits(shape) + jnp.sum(costs[context, length] + length)
-        return (jnp.where(values < 0, -magnitude, magnitude), length, context), (
-            total <= bits - SLACK_BITS
-        ) & (length.max() < LENGTHS)
+        return (jnp.where(values < 0, -magnitude, magnitude), length, context), (total <= bits - SLACK_BITS) & (
+            length.max() < LENGTHS
+        )
 
     step = finest_step(lambda step: at(step)[1], STEPS)
     symbols, fits = at(step)
@@ -125,15 +123,8 @@ def _quantise(codeword: Array, shape: Architecture, bits: int) -> tuple[Array, .
     return step, shift, *(jnp.where(fits, field, 0) for field in symbols)
 
 
-def _write(
-    steps: np.ndarray,
-    shifts: np.ndarray,
-    levels: np.ndarray,
-    lengths: np.ndarray,
-    contexts: np.ndarray,
-    shape: Architecture,
-    bits: int,
-) -> np.ndarray:
+def _write(quantised: tuple[np.ndarray, ...], shape: Architecture, bits: int) -> np.ndarray:
+    steps, shifts, levels, lengths, contexts = quantised
     table, at = length_table(), (contexts, lengths)
     # The sign takes the place of the magnitude's leading 1.
     rest = np.abs(levels) - (levels > 0) * ((1 << lengths) >> 1)

@@ -15,9 +15,7 @@ def training_curves(histories: dict[str, History], title: str) -> Figure:
     grid = figure.subplots(3, len(histories), sharex="col", squeeze=False, height_ratios=(3, 1, 1))
     for (phase, history), (error, kl, beta) in zip(histories.items(), grid.T, strict=True):
         curve = {name: [record[name] for record in history] for name in history[0]}
-        error.plot(
-            curve["step"], curve["nmse_db"], ".", alpha=0.6, label="one training batch: sample, link noise"
-        )
+        error.plot(curve["step"], curve["nmse_db"], ".", alpha=0.6, label="one training batch: sample, link noise")
         error.plot(curve["step"], curve["score"], ".-", label="validation: mean, no noise")
         error.set(title=phase, ylabel="NMSE (dB)")
         error.legend()
@@ -35,9 +33,7 @@ def reconstructions(channels: np.ndarray, estimates: np.ndarray, title: str) -> 
     rows = {"channel": channels, "reconstruction": estimates, "error": channels - estimates}
     for axes, (name, matrices) in zip(grid, rows.items(), strict=True):
         for axis, matrix in zip(axes, matrices, strict=True):
-            image = axis.imshow(
-                20 * np.log10(2 * np.abs(matrix) + 1e-9), vmin=FLOOR_DB, vmax=0, aspect="auto"
-            )
+            image = axis.imshow(20 * np.log10(2 * np.abs(matrix) + 1e-9), vmin=FLOOR_DB, vmax=0, aspect="auto")
         axes[0].set_ylabel(f"{name}\nangle bin")
     for axis in grid[-1]:
         axis.set_xlabel("delay tap")

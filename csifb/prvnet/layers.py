@@ -23,9 +23,7 @@ def complex_matmul(planes: Array, weight: Array) -> Array:
 
 def _real_form(weight: Array) -> Array:
     real, imaginary = weight
-    return jnp.concatenate(
-        [jnp.concatenate([real, imaginary], -1), jnp.concatenate([-imaginary, real], -1)], -2
-    )
+    return jnp.concatenate([jnp.concatenate([real, imaginary], -1), jnp.concatenate([-imaginary, real], -1)], -2)
 
 
 def log_power(planes: Array) -> Array:
@@ -71,9 +69,7 @@ class GatedBlock(nn.Module):
         circulant = jnp.eye(angles) + spread[(np.arange(angles)[:, None] - np.arange(angles)) % angles]
         context = (circulant @ context.reshape(angles, -1)).reshape(angles, samples, -1)
         context += self.param("angle_bias", nn.initializers.zeros, (angles, 1, self.gate_width))
-        gate = 2 * nn.sigmoid(
-            nn.Dense(self.hidden, kernel_init=he_normal)(nn.relu(context).reshape(len(rows), -1))
-        )
+        gate = 2 * nn.sigmoid(nn.Dense(self.hidden, kernel_init=he_normal)(nn.relu(context).reshape(len(rows), -1)))
 
         output = self.param("output", nn.initializers.zeros, (2, self.hidden, width))
         change = (features * jnp.concatenate([gate, gate], axis=1)) @ _real_form(output)

@@ -100,9 +100,7 @@ class Network(nn.Module):
             shift = alignment.first_arrival(channel)
             channel = alignment.advance(channel, shift)
         planes = jnp.concatenate([channel.real, channel.imag], axis=-1).swapaxes(0, 1)
-        planes = merge_angles(
-            complex_matmul(planes, _compose(self.analysis.value, self.inlet)), self.shape.merged
-        )
+        planes = merge_angles(complex_matmul(planes, _compose(self.analysis.value, self.inlet)), self.shape.merged)
         for block in self.encoder:
             planes = block(planes)
         code = complex_matmul(planes, self.to_code)
@@ -151,9 +149,7 @@ def _interleave(code: Array) -> Array:
 @partial(jax.jit, static_argnums=1)
 def random_variables(key: Array, architecture: Architecture) -> dict[str, Any]:
     """He-initialised variables, with an empty delay basis that `csifb.prvnet.start` fills in."""
-    return dict(
-        Network(architecture).init(key, jnp.ones((1, architecture.antennas, architecture.taps), "complex64"))
-    )
+    return dict(Network(architecture).init(key, jnp.ones((1, architecture.antennas, architecture.taps), "complex64")))
 
 
 @jax.jit

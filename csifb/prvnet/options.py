@@ -86,9 +86,7 @@ class Training:
         given = {name for name, value in vars(self).items() if value is not None}
         if given & {"steps", "epochs"}:
             given |= {"steps", "epochs"}
-        return replace(
-            self, **{name: value for name, value in RECIPES[self.recipe].items() if name not in given}
-        )
+        return replace(self, **{name: value for name, value in RECIPES[self.recipe].items() if name not in given})
 
 
 def _flag(name: str) -> str:

@@ -40,9 +40,7 @@ def train_and_evaluate(options: Options) -> Path:
     require(test is None or test.any(), f"the channels in {options.test_data} are all zero")
 
     settings = asdict(options) | asdict(training)
-    settings = {
-        name: value for name, value in settings.items() if name not in ("training", "out", "overwrite")
-    }
+    settings = {name: value for name, value in settings.items() if name not in ("training", "out", "overwrite")}
     if from_files:
         settings["data_sha256"] = fingerprint(from_files.train, from_files.validation)
     name = f"prvnet-{options.data.stem if options.data else options.scenario}-{size}"
@@ -54,12 +52,8 @@ def train_and_evaluate(options: Options) -> Path:
             splits = splits._replace(
                 test=test, test_tones=None, source=f"{splits.source}; tested on {options.test_data}"
             )
-        say(
-            f"Data: {splits.source}\n{len(splits.train):,} training channels of {shape[0]} x {shape[1]}, M = {size}"
-        )
-        trained = train_prvnet(
-            training, splits.train, splits.validation, folder / "checkpoints", progress_bar
-        )
+        say(f"Data: {splits.source}\n{len(splits.train):,} training channels of {shape[0]} x {shape[1]}, M = {size}")
+        trained = train_prvnet(training, splits.train, splits.validation, folder / "checkpoints", progress_bar)
         save_model(folder, trained.model)
         metrics = _measure(trained, splits, options)
         _plot(trained, splits, folder)
@@ -80,9 +74,7 @@ def _simulated_splits(options: Options) -> Splits:
 
     def part(stream: str, count: int) -> np.ndarray:
         with progress_bar(f"simulating {stream} channels") as progress:
-            return simulate(
-                options.scenario, count, options.training.seed, stream=stream, progress=progress, **sizes
-            )
+            return simulate(options.scenario, count, options.training.seed, stream=stream, progress=progress, **sizes)
 
     train, validation, test = map(part, ("training", "validation", "test"), options.samples)
     return Splits(train, validation, test, f"simulated COST 2100 {options.scenario}")
@@ -91,17 +83,13 @@ def _simulated_splits(options: Options) -> Splits:
 def _measure(trained: Trained, splits: Splits, options: Options) -> dict[str, Any]:
     model, key = trained.model, jax.random.key(options.training.seed)
     codecs = {"prvnet": prvnet_codec(model), "pca": pca_codec(splits.train, model.architecture.size)}
-    scores = {
-        name: evaluate(codec, splits.test, key, SNRS_DB, splits.test_tones) for name, codec in codecs.items()
-    }
+    scores = {name: evaluate(codec, splits.test, key, SNRS_DB, splits.test_tones) for name, codec in codecs.items()}
     # The paper's figures describe the benchmark alone, so they stand beside nothing else.
     benchmark = splits.test.shape[1:] == (32, 32) and (options.data is None or options.data.is_dir())
     rows = [
         {
             "snr_db": snr,
-            "paper_nmse_db_quoted": quoted_prvnet(options.scenario, options.training.ratio, snr)
-            if benchmark
-            else None,
+            "paper_nmse_db_quoted": quoted_prvnet(options.scenario, options.training.ratio, snr) if benchmark else None,
         }
         | {
             f"{name}_{figure}": getattr(each[row], figure)
@@ -152,9 +140,7 @@ def _show(metrics: dict[str, Any], options: Options) -> None:
     chosen = ", chosen by the search" if "search" in metrics["history"] else ""
     zeros = f" ({metrics['zero_channels']} all zero, left out)" if metrics["zero_channels"] else ""
     say(f"{metrics['test_channels']:,} test channels{zeros}; rho is against the {metrics['rho_against']}.")
-    say(
-        f"beta {metrics['beta']:.3g}{chosen}; KL {metrics['kl_nats']:.0f} nats a codeword; the posterior's mean is sent."
-    )
+    say(f"beta {metrics['beta']:.3g}{chosen}; KL {metrics['kl_nats']:.0f} nats a codeword; the mean is sent.")
     if options.data is None and any(row["paper_nmse_db_quoted"] for row in metrics["test"]):
         likeness = "a close twin of it" if options.scenario == "indoor" else "only an approximation of it"
         say(f"The paper used the published data set; these simulated channels are {likeness}.")

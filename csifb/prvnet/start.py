@@ -29,14 +29,12 @@ def init_model(
 ) -> Model:
     """A model with codewords of `size` reals, started from complex (sample, angle, delay) training channels.
 
-    `blocks` counts the encoder's and the decoder's. By default channels are aligned if that concentrates their energy, and the codeword
-    can spare two numbers.
+    `blocks` counts the encoder's and the decoder's. By default channels are aligned if that concentrates their
+    energy, and the codeword can spare two numbers.
     """
     _, antennas, taps = channels.shape
     require(size % 2 == 0 and 0 < size < 2 * antennas * taps, f"a codeword cannot hold {size} numbers")
-    plain, shifted = (
-        np.asarray(form).reshape(-1, taps) for form in _plain_and_shifted(channels[:FIT_SAMPLES])
-    )
+    plain, shifted = (np.asarray(form).reshape(-1, taps) for form in _plain_and_shifted(channels[:FIT_SAMPLES]))
     if aligned is None:
         aligned = size >= 4 * antennas and _lost_share(shifted, antennas, size) < 0.7 * _lost_share(
             plain, antennas, size
@@ -46,9 +44,7 @@ def init_model(
 
     power, axes = principal_axes(rows, taps)
     needed = 1 + int(
-        np.sum(
-            1 - np.cumsum(power)[:-1] / power.sum() > DROPPED_SHARE * _lost_share(rows, antennas, size) + 1e-7
-        )
+        np.sum(1 - np.cumsum(power)[:-1] / power.sum() > DROPPED_SHARE * _lost_share(rows, antennas, size) + 1e-7)
     )
     merged = antennas // code_positions(antennas, size)
     width = max(needed, math.ceil(MIN_FEATURES / merged), math.ceil(size / (2 * antennas)))

@@ -41,9 +41,7 @@ class Trained(NamedTuple):
 def prvnet_loss(architecture: Architecture, beta_max: float, anneal_steps: int, snr_db: float | None) -> Loss:
     """Equation 10 with annealing, for `train_step`. It is divided by N / 2, to keep gradients near 1."""
 
-    def loss(
-        variables: Variables, channels: Array, key: Array, step: Array
-    ) -> tuple[Array, tuple[dict, Variables]]:
+    def loss(variables: Variables, channels: Array, key: Array, step: Array) -> tuple[Array, tuple[dict, Variables]]:
         beta = annealed_beta(step + 1, beta_max, anneal_steps)
         value, parts = objective(Model(variables, architecture), key, channels, beta, snr_db)
         return value / (architecture.antennas * architecture.taps), ({**parts, "beta": beta}, {})
@@ -97,13 +95,12 @@ def train_prvnet(
                 noise_key,
                 steps,
                 every=min(max(1, steps // VALIDATIONS), MAX_STEPS_BETWEEN_SAVES),
-                validate=lambda variables: validation_figures(
-                    Model(variables, start.architecture), validation
-                ),
+                validate=lambda variables: validation_figures(Model(variables, start.architecture), validation),
                 best_from=anneal_steps,
                 should_stop=should_stop,
-                checkpoints=checkpoint_folder
-                and Checkpoints(checkpoint_folder / phase, (anneal_steps, steps)),
+                checkpoints=Checkpoints(checkpoint_folder / phase, (anneal_steps, steps))
+                if checkpoint_folder
+                else None,
                 progress=progress,
             )
         _check_divergence(result.history, start_db)
@@ -117,9 +114,7 @@ def train_prvnet(
         beta = settings.beta_max
     result = run("training", beta, round(settings.anneal_share * steps), None)
     histories["training"] = result.history
-    return Trained(
-        Model(result.best, start.architecture), beta, replace(settings, steps=steps, epochs=None), histories
-    )
+    return Trained(Model(result.best, start.architecture), beta, replace(settings, steps=steps, epochs=None), histories)
 
 
 def _optimizer(settings: Training, steps: int, decaying: bool) -> optax.GradientTransformation:

@@ -29,18 +29,14 @@ def to_seconds(cells: pd.Series) -> np.ndarray:
     if probe.empty:
         return np.full(len(cells), np.nan)
     if np.isfinite(to_numbers(probe, whole=True)).mean() > 0.5:
-        return _counted_seconds(
-            to_numbers(cells, whole=bool(probe.str.fullmatch(r"\d{1,3}(?:\D\d{3}){2,}").any()))
-        )
+        return _counted_seconds(to_numbers(cells, whole=bool(probe.str.fullmatch(r"\d{1,3}(?:\D\d{3}){2,}").any())))
     known = next((form for form in TIME_FORMATS if _parse(probe, form).notna().mean() > 0.5), None)
     if known:
         readings = [_parse(cells, known)]
     else:
         with warnings.catch_warnings(action="ignore"):
             readings = [_parse(cells, "mixed", dayfirst=first) for first in (False, True)]
-    seconds = [
-        (times - pd.Timestamp(2020, 1, 1, tz="UTC")).dt.total_seconds().to_numpy() for times in readings
-    ]
+    seconds = [(times - pd.Timestamp(2020, 1, 1, tz="UTC")).dt.total_seconds().to_numpy() for times in readings]
     require(
         np.isfinite(seconds[0]).mean() > 0.5,
         f"cannot read the time {probe.iloc[0][:40]!r}; pass --time-column none to ignore it",

@@ -32,8 +32,6 @@ def make_rows(**fields: float | np.ndarray) -> np.ndarray:
     """
     unknown = sorted(fields.keys() - set(FIELDS))
     require(not unknown, f"unknown fields {', '.join(unknown)}; choose from {', '.join(FIELDS)}")
-    rows = np.stack(np.broadcast_arrays(*(fields.get(name, np.nan) for name in FIELDS)), axis=-1).astype(
-        np.float64
-    )
+    rows = np.stack(np.broadcast_arrays(*(fields.get(name, np.nan) for name in FIELDS)), axis=-1).astype(np.float64)
     low, high = np.array([*((column.low, column.high) for column in COLUMNS.values()), (-1e30, 1e30)]).T
     return np.where((low <= rows) & (rows <= high), rows, np.nan).astype(np.float32)

@@ -37,9 +37,7 @@ def parse_log(name: str, source: bytes | pd.DataFrame, reading: Reading) -> tupl
         )
         table = timed.rename(columns=str).astype(object).fillna("-").astype(str)
     else:
-        table = read_table(
-            source, target, {plain_name(n) for n in (reading.column, reading.time_column) if n}
-        )
+        table = read_table(source, target, {plain_name(n) for n in (reading.column, reading.time_column) if n})
     require(len(table), "it has a header but no rows")
 
     names = {field: column.names for field, column in COLUMNS.items()} | {
@@ -68,9 +66,7 @@ def parse_log(name: str, source: bytes | pd.DataFrame, reading: Reading) -> tupl
     elapsed = _elapsed(seconds[is_row])
     values = make_rows(**{field: column[is_row] for field, column in numbers.items()}, elapsed=elapsed)
     sources = {field: str(column.name) for field, column in cells.items()}
-    return Log(name, values, np.arange(len(values)), sources), cells["network"][
-        is_row
-    ] if "network" in cells else None
+    return Log(name, values, np.arange(len(values)), sources), cells["network"][is_row] if "network" in cells else None
 
 
 def on_network(networks: pd.Series, wanted: str) -> np.ndarray:
@@ -108,9 +104,7 @@ def _with_date(table: pd.DataFrame, time: pd.Series) -> pd.Series:
     return (date + " " + time).str.strip()
 
 
-def _data_rows(
-    cells: dict[str, pd.Series], numbers: dict[str, np.ndarray], seconds: np.ndarray
-) -> np.ndarray:
+def _data_rows(cells: dict[str, pd.Series], numbers: dict[str, np.ndarray], seconds: np.ndarray) -> np.ndarray:
     """Rows with a time, or with a reading and no label in the time's place: not blanks, headers or totals."""
     has_reading = np.zeros(len(seconds), bool)
     for field in numbers.keys() & set(TARGETS):

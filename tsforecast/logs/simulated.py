@@ -18,9 +18,7 @@ def _simulate(random: np.random.Generator, index: int, rows: int) -> Log:
     def wander(deviation: float, seconds: float) -> np.ndarray:
         """A first-order autoregression with this deviation and correlation time."""
         memory = np.exp(-1 / seconds)
-        return scipy.signal.lfilter(
-            [deviation * np.sqrt(1 - memory**2)], [1, -memory], random.normal(size=rows)
-        )
+        return scipy.signal.lfilter([deviation * np.sqrt(1 - memory**2)], [1, -memory], random.normal(size=rows))
 
     rsrp = random.uniform(-102, -80) + wander(8 if driving else 2, 40) + wander(1.5, 1)
     load = wander(3, 15)

@@ -17,7 +17,9 @@ from tsforecast.logs.log import Log
 from tsforecast.logs.reader import Reading, keep_rows, on_network, parse_log
 from tsforecast.windows import WINDOW
 
-UCC5G_URL = "https://github.com/uccmisl/5Gdataset/raw/306d92eba81cb4f1195d8b8eba625666a02a10ec/5G-production-dataset.zip"
+UCC5G_URL = (
+    "https://github.com/uccmisl/5Gdataset/raw/306d92eba81cb4f1195d8b8eba625666a02a10ec/5G-production-dataset.zip"
+)
 UCC5G_SHA256 = "abc729d696b5e0ba34a9c6ed35a851f2868d2b5071be5efb8a49691c23bb1a9b"
 LOG_SUFFIXES = (".csv", ".tsv", ".txt", ".log")
 MAX_LOG_BYTES = 2**30
@@ -84,9 +86,7 @@ def require_usable(logs: Logs) -> Logs:
     """Raise with the first log's cause if no log is left."""
     if not logs.usable:
         others = len(logs.skipped) - 1
-        raise InputError(
-            logs.skipped[0] + (f" (and none of the other {others} logs is usable)" if others else "")
-        )
+        raise InputError(logs.skipped[0] + (f" (and none of the other {others} logs is usable)" if others else ""))
     return logs
 
 
@@ -117,9 +117,7 @@ def _entries(
     elif path.suffix.lower() == ".zip":
         with reading(path, "zip"):
             archive = open_files.enter_context(zipfile.ZipFile(path))
-        members = sorted(
-            (m for m in archive.infolist() if _is_log(m.filename)), key=lambda m: m.filename.split("/")
-        )
+        members = sorted((m for m in archive.infolist() if _is_log(m.filename)), key=lambda m: m.filename.split("/"))
         require(len(members) <= MAX_LOGS, f"{path} holds over {MAX_LOGS:,} logs")
         require(sum(m.file_size for m in members) <= MAX_ZIP_BYTES, f"{path} unpacks to over 4 GiB")
         for member in members:
@@ -130,9 +128,7 @@ def _entries(
 
 def _is_log(name: str) -> bool:
     path = PurePosixPath(name)
-    return path.suffix.lower() in LOG_SUFFIXES and not any(
-        part.startswith((".", "__MACOSX")) for part in path.parts
-    )
+    return path.suffix.lower() in LOG_SUFFIXES and not any(part.startswith((".", "__MACOSX")) for part in path.parts)
 
 
 def _read_file(path: Path) -> bytes:

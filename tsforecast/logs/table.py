@@ -69,7 +69,5 @@ def _lone_column(text: str, target: str) -> pd.DataFrame:
     numeric = cells.str.fullmatch(r"[-+]?\d+(?:\.\d*|,0+)?")
     if len(cells) == 0 or not numeric.iloc[0] or numeric.mean() < 0.5:
         first = text.strip().splitlines()[0][:80]
-        raise InputError(
-            f"no column named {target.upper()} in a file that starts {first!r}; name one with --column"
-        )
+        raise InputError(f"no column named {target.upper()} in a file that starts {first!r}; name one with --column")
     return pd.DataFrame({target: cells})

@@ -1,0 +1,61 @@
+import os
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from csifb.datasets import simulate
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory):
+    """One cache for the tests and the commands that they start, away from the user's own."""
+    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("compiled")))
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    folder = Path(os.environ.get("CHANLAB_REFERENCE", Path(__file__).parents[2] / "shared"))
+    if not (folder / "csi").is_dir():
+        pytest.skip("the reference data is not part of the project; set CHANLAB_REFERENCE to its folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def stored():
+    """Small files written by released versions, which must open for ever."""
+    return Path(__file__).parent / "stored"
+
+
+@pytest.fixture(scope="session")
+def indoor():
+    channels = simulate("indoor", 4000, stream="tests")
+    channels.flags.writeable = False
+    return channels
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def refused(capsys):
+    """Run a command that must fail, and return its one line."""
+
+    def run(main, *arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        assert stop.value.code == 1
+        (line,) = (line for line in capsys.readouterr().err.splitlines() if "% after" not in line)
+        return line
+
+    return run

@@ -1,0 +1,76 @@
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from csifb.commands.csi_codec import main as codec
+from csifb.commands.train_prvnet import main as train
+from csifb.evaluation import score
+
+SCRIPT = Path(__file__).parents[2] / "bin" / "train_prvnet.py"
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, indoor):
+    folder = tmp_path_factory.mktemp("prvnet")
+    np.save(folder / "train.npy", indoor[:1280])
+    np.save(folder / "test.npy", indoor[-128:])
+    arguments = ["--ratio", "1/16", "--steps", "200", "--batch-size", "16", "--blocks", "1", "1"]
+    arguments += ["--data", str(folder / "train.npy"), "--test-data", str(folder / "test.npy")]
+    train([*arguments, "--out", str(folder / "run")])
+    return folder, arguments, json.loads((folder / "run" / "metrics.json").read_text())
+
+
+def test_the_run_folder(finished, refused):
+    folder, arguments, metrics = finished
+    assert [row["snr_db"] for row in metrics["test"]] == [None, 35, 32, 29, 26, 23]
+    assert all(row["prvnet_nmse_db"] < row["pca_nmse_db"] for row in metrics["test"])
+    assert all((folder / "run" / name).stat().st_size > 10_000 for name in ("training.png", "reconstructions.png"))
+    assert (folder / "run/checkpoints/training/100").is_dir()
+    assert "finished run" in refused(train, *arguments, "--out", folder / "run")
+
+
+def test_files_decode_to_the_reported_nmse(finished, tmp_path, indoor):
+    folder, _, metrics = finished
+    codec(["encode", "--model", str(folder / "run"), str(folder / "test.npy"), str(tmp_path / "z.npy")])
+    codec(["decode", "--model", str(folder / "run"), str(tmp_path / "z.npy"), str(tmp_path / "g.npy")])
+    assert np.load(tmp_path / "z.npy").shape == (128, 128)
+    assert score(indoor[-128:], np.load(tmp_path / "g.npy")).nmse_db == pytest.approx(
+        metrics["test"][0]["prvnet_nmse_db"], abs=0.01
+    )
+
+
+def test_a_killed_run_resumes_to_the_same_result(finished, tmp_path):
+    _, arguments, metrics = finished
+    arguments = [*arguments, "--out", str(tmp_path)]
+    with subprocess.Popen([sys.executable, SCRIPT, *arguments], stdout=subprocess.DEVNULL) as process:
+        while not (tmp_path / "checkpoints/training/100").exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    assert not (tmp_path / "metrics.json").exists()
+    train(arguments)
+    resumed = json.loads((tmp_path / "metrics.json").read_text())
+    assert (resumed["test"], resumed["history"]) == (metrics["test"], metrics["history"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--beta-max -0.1", "--beta-max"),
+        ("--beta-max nan", "--beta-max"),
+        ("--ratio 1/3", "whole number"),
+        ("--ratio 4", "between 0 and 1"),
+        ("--ratio 1/0", "not a fraction"),
+        ("--data absent.mat", "no such file"),
+        ("--samples 0 1 1", "positive"),
+        ("--antennas 0", "antennas"),
+        ("--steps 1 --epochs 1", "not both"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, refused, arguments, cause):
+    assert cause in refused(train, *arguments.split(), "--out", tmp_path / "run")
+    assert not list(tmp_path.iterdir())
