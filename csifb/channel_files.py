@@ -111,7 +111,9 @@ def read_variables(path: Path) -> Mapping[str, Any]:
     if path.suffix.lower() == ".npy":
         return {"array": np.lib.format.open_memmap(path, mode="r")}
     if h5py.is_hdf5(path):
-        return {name: _MatlabDataset(item) for name, item in h5py.File(path).items() if isinstance(item, h5py.Dataset)}
+        # MATLAB's compressed chunks span thousands of samples, so the cache must outlast a slice.
+        file = h5py.File(path, rdcc_nbytes=2**29, rdcc_nslots=100_003)
+        return {name: _MatlabDataset(item) for name, item in file.items() if isinstance(item, h5py.Dataset)}
     listed = scipy.io.whosmat(path)
     require(sum(math.prod(shape) for _, shape, _ in listed) <= MAX_FILE_VALUES, "it declares too many numbers")
     numeric = [name for name, _, kind in listed if kind in ("double", "single") or "int" in kind]

@@ -13,7 +13,7 @@ from chanlab_common.errors import require
 from csifb.codec import Codec
 
 MAX_BITS = 2**16 - 1
-BLOCK = 512
+BLOCK = 1024
 
 
 def check_bits(bits: int, least: int) -> None:

@@ -23,7 +23,8 @@ from csifb.paths.refine import DELAY_MARGIN, Paths, centred_planes
 from csifb.paths.syntax import MAX_PATHS, Layout, Report, parse_reports, write_reports
 
 MIN_BITS = 40
-CHUNK = 32
+CHUNK_PATHS, DECODE_CHUNK = 1024, 128
+"""The paths in one jitted call of the fit, and the reports in one of the decoder."""
 
 
 def real_codec(
@@ -46,7 +47,7 @@ def real_codec(
     def decode(codewords: np.ndarray) -> np.ndarray:
         inside = codewords[:, 2::4].max() <= antennas and codewords[:, 3::4].max() <= taps + DELAY_MARGIN
         require(inside, f"the paths lie outside {antennas} x {taps}; give the channels' --antennas and --taps")
-        return map_chunks(partial(_from_reals, layout=layout), codewords[:, : 4 * limit], size=CHUNK)
+        return map_chunks(partial(_from_reals, layout=layout), codewords[:, : 4 * limit], size=DECODE_CHUNK)
 
     return blockwise_codec(encode, decode, progress)
 
@@ -67,7 +68,7 @@ def bit_codec(
         return write_reports(fit_reports(channels, layout, bits), layout, bits)
 
     def decode(rows: np.ndarray) -> np.ndarray:
-        return map_chunks(partial(_from_reports, layout=layout), parse_reports(rows, layout, bits), size=CHUNK)
+        return map_chunks(partial(_from_reports, layout=layout), parse_reports(rows, layout, bits), size=DECODE_CHUNK)
 
     return blockwise_codec(encode, decode, progress)
 
@@ -89,36 +90,33 @@ def _fit_block(
 ) -> Any:
     """`pursuit.fit_paths` for many channels, except that each leaves the batch as soon as its search is done."""
     check_shape(channels, layout.antennas, layout.taps)
-    size = 1 if len(channels) == 1 else CHUNK
-    planes, search = map_chunks(partial(_start, tones=layout.tones), channels, size=size, exact=True)
+
+    def in_chunks(function: Callable[..., Any], capacity: int, *batches: Any) -> Any:
+        size = 1 if len(channels) == 1 else max(8, CHUNK_PATHS // capacity)
+        return map_chunks(function, *batches, size=size, exact=True)
+
+    planes, search = in_chunks(partial(_start, tones=layout.tones), 8, channels)
     best = pursuit.resize(search.best, pursuit.capacity_for(limit), np)
-    active = np.arange(len(channels))
+    active, remaining = np.arange(len(channels)), planes
     for before, count in pairwise([0, *pursuit.schedule(limit)]):
+        capacity = pursuit.capacity_for(count)
         grow = partial(_grow, added=count - before, layout=layout, spare_bits=spare_bits)
-        search = map_chunks(
-            grow, planes[active], pursuit.widen(search, pursuit.capacity_for(count), np), size=size, exact=True
-        )
+        search = in_chunks(grow, capacity, remaining, pursuit.widen(search, capacity, np))
         for whole, part in zip(best, pursuit.resize(search.best, pursuit.capacity_for(limit), np), strict=True):
             whole[active] = part
         if search.done.all():
             break
         if search.done.any():
-            going = np.flatnonzero(~search.done)
-            active, search = active[going], jax.tree.map(itemgetter(going), search)
+            active, remaining, search = jax.tree.map(itemgetter(~search.done), (active, remaining, search))
+
     # Each channel finishes at its own size: the few with many paths would otherwise slow the rest.
     needed = np.array([pursuit.capacity_for(max(count, min(limit, 12))) for count in best.n_paths.tolist()])
-    groups = [np.flatnonzero(needed == capacity) for capacity in np.unique(needed)]
+    groups = {capacity: np.flatnonzero(needed == capacity) for capacity in np.unique(needed).tolist()}
     finished = [
-        map_chunks(
-            finish,
-            planes[group],
-            pursuit.resize(jax.tree.map(itemgetter(group), best), needed[group[0]], np),
-            size=size,
-            exact=True,
-        )
-        for group in groups
+        in_chunks(finish, capacity, *jax.tree.map(itemgetter(group), (planes, pursuit.resize(best, capacity, np))))
+        for capacity, group in groups.items()
     ]
-    return jax.tree.map(partial(_join, np.argsort(np.concatenate(groups))), *finished)
+    return jax.tree.map(partial(_join, np.argsort(np.concatenate(list(groups.values())))), *finished)
 
 
 def _join(order: np.ndarray, *parts: np.ndarray) -> np.ndarray:

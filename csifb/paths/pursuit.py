@@ -12,11 +12,10 @@ from jax import Array
 
 from csifb.atoms import BENCHMARK_TONES, render
 from csifb.domains import normalise
-from csifb.paths.refine import Paths, centred_planes, correlate, kernels, matmul, refine, synthesise
+from csifb.paths.refine import Paths, centred_planes, kernels, matmul, refine, synthesise
 
 ANGLE_OVERSAMPLING, DELAY_OVERSAMPLING = 4, 2
 POLISH_STEPS = 1
-FIRST_ROUNDS = [3, 6, 8]
 RIDGE_SHARE, MIN_RIDGE = 0.02, 2e-6
 PATIENCE = 2
 """A search ends after this many rounds that do not improve on its best set."""
@@ -53,9 +52,9 @@ def capacity_for(count: int) -> int:
 def schedule(limit: int) -> list[int]:
     """The number of paths after each round: 1 more up to 16, 2 more up to 32, and so on.
 
-    A search that may go far takes its first 8 in three rounds.
+    A search that may go far takes its first 7 in two rounds.
     """
-    counts = FIRST_ROUNDS[:] if limit > 12 else [1]
+    counts = [4, 7] if limit > 12 else [1]
     while counts[-1] < limit:
         counts.append(min(limit, counts[-1] + max(1, (1 << counts[-1].bit_length()) // 16)))
     return counts
@@ -90,8 +89,9 @@ def grow(planes: Array, search: Search, added: Array | int, tones: int, surcharg
     than the best path could remove from pure noise, so noise is left unfitted.
     """
     entries, energy = planes.size // 2, jnp.sum(planes**2) + 1e-30
-    paths, rest = jax.lax.fori_loop(0, added, lambda _, state: _add_path(state, tones), (search.paths, search.residual))
-    paths, residual, _, _ = refine(planes, paths, ridge_for(jnp.sum(rest**2), energy), tones, 1 + added // 4)
+    paths, rest = _add_paths(search.paths, search.residual, added, tones)
+    steps = 1 if len(paths.angle) <= 32 else 2
+    paths, residual, _, _ = refine(planes, paths, ridge_for(rest, energy), tones, steps)
     error, extra = jnp.sum(residual**2), surcharge(paths) if surcharge else jnp.zeros(())
     score = (error + extra) * jnp.exp(paths.n_paths * (np.log(entries) + 3) / entries)
     better = (score < search.best_score) & ~search.done
@@ -144,31 +144,34 @@ def channel_of(paths: Paths, antennas: int, taps: int, tones: int = BENCHMARK_TO
 @cache
 def _grid(first: int, size: int, period: int, oversampling: int) -> tuple[np.ndarray, np.ndarray]:
     """Oversampled positions along one axis, and their kernels at unit norm."""
-    positions = np.arange(first, size * oversampling, dtype=np.float32) / oversampling
+    positions = np.arange(first, first + size * oversampling, dtype=np.float32) / oversampling
     offsets = np.arange(size) - positions[:, None]
     kernel = scipy.special.diric(2 * np.pi * offsets / period, period)
     return positions, (kernel / np.linalg.norm(kernel, axis=1, keepdims=True)).astype(np.float32)
 
 
-def _add_path(state: tuple[Paths, Array], tones: int) -> tuple[Paths, Array]:
-    """Append the atom of an oversampled grid that best matches the residual, and subtract it."""
-    paths, residual = state
+def _add_paths(paths: Paths, residual: Array, added: Array | int, tones: int) -> tuple[Paths, Array]:
+    """Matching pursuit on an oversampled grid. Returns the longer set, and the energy that it leaves."""
     antennas, taps = residual.shape[0], residual.shape[1] // 2
-    angles, angle_atoms = _grid(0, antennas, antennas, ANGLE_OVERSAMPLING)
+    angles, angle_atoms = map(jnp.asarray, _grid(0, antennas, antennas, ANGLE_OVERSAMPLING))
     delays, delay_atoms = _grid(-1, taps, tones, DELAY_OVERSAMPLING)
-    by_delay = matmul(residual.reshape(antennas, 2, taps), delay_atoms.T)
-    # To choose the delay, a path between two bins is judged by their sum, which is 4 / pi of its gain.
-    # Only that delay then gets the whole correlation over angles.
-    halfway = np.pi / 4 * (by_delay + jnp.concatenate([by_delay[1:], (-1) ** (antennas - 1) * by_delay[:1]]))
-    power = jnp.maximum(by_delay[:, 0] ** 2 + by_delay[:, 1] ** 2, halfway[:, 0] ** 2 + halfway[:, 1] ** 2)
-    row = jnp.argmax(power.max(axis=0))
-    match = matmul(by_delay[:, :, row].T, angle_atoms.T)
-    angle, delay = jnp.asarray(angles)[jnp.argmax(match[0] ** 2 + match[1] ** 2)], jnp.asarray(delays)[row]
+    delay_overlaps = jnp.asarray(delay_atoms @ delay_atoms.T)
 
-    across, along = kernels(residual, angle[None], delay[None], tones)
-    gain = correlate(matmul(across, residual), along) / jnp.sum(along**2)
-    slot = jnp.arange(len(paths.angle)) == paths.n_paths
-    added = Paths(
-        paths.gain, jnp.where(slot, angle, paths.angle), jnp.where(slot, delay, paths.delay), paths.n_paths + 1
-    )
-    return added, residual - synthesise(gain, across, along)
+    def add(_: int, state: tuple[Paths, Array, Array]) -> tuple[Paths, Array, Array]:
+        paths, by_delay, energy = state
+        # To choose the delay, a path between two bins is judged by their sum, which is 4 / pi of its gain.
+        # Only that delay then gets the whole correlation over angles.
+        halfway = np.pi / 4 * (by_delay + jnp.concatenate([by_delay[1:], (-1) ** (antennas - 1) * by_delay[:1]]))
+        power = jnp.maximum(by_delay[:, 0] ** 2 + by_delay[:, 1] ** 2, halfway[:, 0] ** 2 + halfway[:, 1] ** 2)
+        row = jnp.argmax(power.max(axis=0))
+        match = matmul(by_delay[:, :, row].T, angle_atoms.T)
+        column = jnp.argmax(match[0] ** 2 + match[1] ** 2)
+        gain, slot = match[:, column], jnp.arange(len(paths.angle)) == paths.n_paths
+        angle = jnp.where(slot, angles[column], paths.angle)
+        delay = jnp.where(slot, jnp.asarray(delays)[row], paths.delay)
+        by_delay -= angle_atoms[column][:, None, None] * (gain[:, None] * delay_overlaps[row])
+        return Paths(paths.gain, angle, delay, paths.n_paths + 1), by_delay, energy - jnp.sum(gain**2)
+
+    by_delay = matmul(residual.reshape(antennas, 2, taps), delay_atoms.T)
+    paths, _, energy = jax.lax.fori_loop(0, added, add, (paths, by_delay, jnp.sum(residual**2)))
+    return paths, energy

@@ -5,8 +5,9 @@ real, and their Gram matrix is the elementwise product of one for the angles and
 eliminated (variable projection), which leaves a system of 2 unknowns a path.
 """
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -48,6 +49,24 @@ class Solution(NamedTuple):
     cost: Array
 
 
+def _one_by_one_on_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Under vmap on a CPU, loop over the batch instead.
+
+    jaxlib's batched LAPACK calls wait on the thread pool that they run in, so concurrent ones can deadlock.
+    """
+    return partial(jax.lax.platform_dependent, cpu=jax.custom_batching.sequential_vmap(function), default=function)
+
+
+@_one_by_one_on_cpu
+def _factor_and_solve(matrix: Array, right: Array) -> tuple[Array, Array]:
+    """The Cholesky factor of a positive definite matrix, and the matrix's inverse times `right`."""
+    factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+    return factor, cho_solve((factor, True), right)
+
+
+_solve_lower = _one_by_one_on_cpu(partial(solve_triangular, lower=True))
+
+
 def centred_planes(channel: Array, tones: int) -> Array:
     centred = channel * grid_phase(channel.shape[0], channel.shape[1], tones).conj()
     return jnp.concatenate([centred.real, centred.imag], axis=1)
@@ -76,13 +95,12 @@ def solve_gains(planes: Array, paths: Paths, ridge: Array, tones: int) -> Soluti
     across, along = kernels(planes, paths.angle, paths.delay, tones)
     across *= paths.used[:, None]
     gram = matmul(across, across.T) * matmul(along, along.T) + ridge * jnp.eye(len(across))
-    factor = jax.lax.linalg.cholesky(gram, symmetrize_input=False)
-    gain = cho_solve((factor, True), correlate(matmul(across, planes), along))
+    factor, gain = _factor_and_solve(gram, correlate(matmul(across, planes), along))
     residual = planes - synthesise(gain, across, along)
     return Solution(paths._replace(gain=gain), residual, factor, jnp.sum(residual**2) + ridge * jnp.sum(gain**2))
 
 
-def refine(planes: Array, paths: Paths, ridge: Array, tones: int, steps: Array | int) -> Solution:
+def refine(planes: Array, paths: Paths, ridge: Array, tones: int, steps: int) -> Solution:
     """Move all paths together, keeping each step only if it lowers the cost."""
 
     def step(_: int, carry: tuple[Solution, Array]) -> tuple[Solution, Array]:
@@ -107,15 +125,14 @@ def _move(solution: Solution, damping: Array, tones: int) -> Paths:
     left, right = jnp.concatenate([across_slope, across]), jnp.concatenate([along, along_slope])
     left_gram, right_gram = matmul(left, left.T), matmul(right, right.T)
     overlap = left_gram[size:] * right_gram[:size] * paths.used[:, None]
-    explained = solve_triangular(solution.factor, overlap, lower=True)
+    explained = _solve_lower(solution.factor, overlap)
 
     gain = jnp.concatenate([paths.gain, paths.gain])
     coupling = gain[:, None, 0] * gain[:, 0] + gain[:, None, 1] * gain[:, 1]
     curvature = coupling * (left_gram * right_gram - matmul(explained.T, explained))
     curvature += jnp.diag(damping * jnp.sum(gain**2, axis=1) + 1e-14)
     slope = jnp.sum(gain * correlate(matmul(left, residual), right), axis=1)
-    move = cho_solve((jax.lax.linalg.cholesky(curvature, symmetrize_input=False), True), slope)
-    move = jnp.clip(move, -MAX_MOVE_BINS, MAX_MOVE_BINS)
+    move = jnp.clip(_factor_and_solve(curvature, slope)[1], -MAX_MOVE_BINS, MAX_MOVE_BINS)
 
     antennas, taps = residual.shape[0], residual.shape[1] // 2
     delay = jnp.clip(paths.delay + move[size:], -DELAY_MARGIN, taps + DELAY_MARGIN)

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from csifb.arithmetic import SLACK_BITS, TABLE_TOTAL, Unpacker, cumulative, from_bits, pack, to_bits
+from csifb.arithmetic import NO_SYMBOL, SLACK_BITS, TABLE_TOTAL, Unpacker, cumulative, pack, tabled_share, uniform_share
 
 STEPS, SECTORS, CELLS, CLASSES = 128, 32, 36, 28
 MAX_PATHS, BITS_A_PATH = 256, 15
@@ -87,10 +87,9 @@ def place_symbols(report: Report, xp: Any = jnp) -> dict[str, tuple[Any, Any]]:
     gap = (report.sector - last_sector) % SECTORS
     near = (index > 0) & (gap <= 1)
     origin = xp.where(near, xp.roll(report.cell, 1, axis=-1), anchor)
-    room = _room(last_sector, xp.maximum(count - index, 0))
     return {
         "anchor": (xp.zeros_like(anchor), anchor),
-        "gap": (xp.sum(room[..., None] >= GAP_EDGES, axis=-1), gap),
+        "gap": (_gap_context(last_sector, count - index, xp), gap),
         "offset": (_offset_context(anchor, near), (report.cell - origin) % CELLS),
     }
 
@@ -102,9 +101,10 @@ def level_symbols(report: Report, xp: Any = jnp) -> dict[str, tuple[Any, Any]]:
     return {"top": (report.step[..., None] // 4, top), "level": (context, report.level)}
 
 
-def _room(last_sector: Any, paths_left: Any) -> Any:
-    """Four times the gap that evenly spread paths would leave."""
-    return 4 * (SECTORS - last_sector) // (paths_left + 1)
+def _gap_context(last_sector: Any, paths_left: Any, xp: Any) -> Any:
+    """Ranks four times the gap that evenly spread paths would leave."""
+    room = 4 * (SECTORS - last_sector) // (xp.maximum(paths_left, 0) + 1)
+    return xp.sum(room[..., None] >= GAP_EDGES, axis=-1)
 
 
 def _offset_context(anchor: Any, near: Any) -> Any:
@@ -133,60 +133,34 @@ def fine_bits(report: Report, layout: Layout) -> Array:
 def write_reports(reports: Report, layout: Layout, bits: int) -> np.ndarray:
     """A batch of reports as (report, bit)."""
     symbols = place_symbols(reports, np) | level_symbols(reports, np)
-
-    def tabled(name: str) -> np.ndarray:
-        table, at = code_tables()[name], symbols[name]
-        return np.stack(np.broadcast_arrays(cumulative(table)[at], table[at], TABLE_TOTAL), axis=-1)
-
-    def uniform(symbol: np.ndarray, total: Any) -> np.ndarray:
-        return np.stack(np.broadcast_arrays(symbol, 1, total), axis=-1)
-
-    counts = reports.n_paths
-    head = [
-        uniform(counts[:, None], layout.limit(bits) + 1),
-        uniform(reports.step[:, None], STEPS),
-        tabled("top"),
-        tabled("anchor"),
-    ]
-    coarse = np.stack([tabled("gap"), tabled("offset"), tabled("level")], axis=2)
-    radices = layout.radices[reports.level]
-    # The fine symbols go in pairs, which saves steps of the coder.
-    pairs = uniform(
-        reports.fine[..., ::2] * radices[..., 1::2] + reports.fine[..., 1::2], radices[..., ::2] * radices[..., 1::2]
-    )
-    body = np.concatenate([coarse, pairs], axis=2)
-    rows = np.concatenate([*head, body.reshape(len(body), -1, 3)], axis=1)
-    lengths = np.where(counts > 0, len(head) + body.shape[2] * counts, 1)
-    return to_bits(
-        [pack(zip(*row[:length].T.tolist(), strict=True), bits) for row, length in zip(rows, lengths, strict=True)],
-        bits,
-    )
+    shares = {name: tabled_share(code_tables()[name], *pair) for name, pair in symbols.items()}
+    counts = reports.n_paths[:, None]
+    head = np.hstack([uniform_share(reports.step[:, None], STEPS), shares["top"], shares["anchor"]])
+    coarse = np.stack([shares["gap"], shares["offset"], shares["level"]], axis=2)
+    body = np.concatenate([coarse, uniform_share(reports.fine, layout.radices[reports.level])], axis=2)
+    head[counts[:, 0] == 0] = body[np.arange(body.shape[1]) >= counts] = NO_SYMBOL
+    body = body[:, : counts.max()].reshape(len(body), -1, 3)
+    return pack(np.hstack([uniform_share(counts, layout.limit(bits) + 1), head, body]), bits)
 
 
 def parse_reports(rows: np.ndarray, layout: Layout, bits: int) -> Report:
     """The inverse of `write_reports`. Raises `InputError` on bits that are no report."""
-    starts = {name: cumulative(table).tolist() for name, table in code_tables().items()}
-    gap_starts = [starts["gap"][context] for context in np.searchsorted(GAP_EDGES, range(2 * SECTORS + 1), "right")]
-    radices, limit = layout.radices.tolist(), layout.limit(bits)
-    heads, bodies = np.zeros((len(rows), 3), np.int32), np.zeros((len(rows), limit * 7), np.int32)
-    for number, packed in enumerate(from_bits(rows)):
-        reader = Unpacker(packed, bits)
-        if not (count := reader.uniform(limit + 1)):
-            continue
-        step = reader.uniform(STEPS)
-        level_starts = starts["level"][_level_context(reader.tabled(starts["top"][step // 4]), count)]
-        anchor = reader.tabled(starts["anchor"][0])
-        sector, cell, paths = 0, 0, []
-        for index in range(count):
-            gap = reader.tabled(gap_starts[_room(sector, count - index)])
-            sector, near = (sector + gap) % SECTORS, index > 0 and gap <= 1
-            cell = ((cell if near else anchor) + reader.tabled(starts["offset"][_offset_context(anchor, near)])) % CELLS
-            level = reader.tabled(level_starts)
-            rings, phases, angles, delays = radices[level]
-            gain, place = reader.uniform(rings * phases), reader.uniform(angles * delays)
-            paths += (sector, cell, level, gain // phases, gain % phases, place // delays, place % delays)
-        heads[number], bodies[number, : len(paths)] = (count, step, anchor), paths
-    fields = bodies.reshape(len(rows), limit, 7)
-    return Report(
-        heads[:, 0], heads[:, 1], heads[:, 2], fields[..., 0], fields[..., 1], fields[..., 2], fields[..., 3:]
-    )
+    starts = {name: cumulative(table) for name, table in code_tables().items()}
+    reader, radices = Unpacker(rows), layout.radices
+    count = reader.uniform(layout.limit(bits) + 1)
+    step = reader.uniform(STEPS, count > 0)
+    top = reader.tabled(starts["top"][step // 4], count > 0)
+    anchor = reader.tabled(starts["anchor"][np.zeros_like(count)], count > 0)
+    level_starts = starts["level"][_level_context(top, count)]
+    sector = cell = np.zeros_like(count)
+    fields = np.zeros((len(rows), layout.limit(bits), 7), np.int32)
+    for index in range(count.max()):
+        present = index < count
+        gap = reader.tabled(starts["gap"][_gap_context(sector, count - index, np)], present)
+        sector, near = (sector + gap) % SECTORS, (index > 0) & (gap <= 1)
+        offset = reader.tabled(starts["offset"][_offset_context(anchor, near)], present)
+        cell = (np.where(near, cell, anchor) + offset) % CELLS
+        level = reader.tabled(level_starts, present)
+        fine = [reader.uniform(radix, present) for radix in radices[level].T]
+        fields[:, index] = np.stack([sector, cell, level, *fine], axis=1)
+    return Report(count, step, anchor, fields[..., 0], fields[..., 1], fields[..., 2], fields[..., 3:])

@@ -19,9 +19,9 @@ from csifb.arithmetic import (
     Unpacker,
     cumulative,
     frequencies,
-    from_bits,
     pack,
-    to_bits,
+    tabled_share,
+    uniform_share,
 )
 from csifb.codec import Codec
 from csifb.coding import blockwise_codec, check_bits, finest_step
@@ -47,9 +47,7 @@ def bit_codec(model: Model, bits: int, progress: Progress = no_progress) -> Code
         return _write(map_chunks(quantise, analogue.encode(channels), size=128), shape, bits)
 
     def decode(rows: np.ndarray) -> np.ndarray:
-        steps, shifts, levels = map(
-            np.array, zip(*(_parse(report, shape, bits) for report in from_bits(rows)), strict=True)
-        )
+        steps, shifts, levels = _parse(rows, shape)
         codewords = levels * step_size(steps)[:, None]
         if shape.aligned:
             codewords = np.hstack([codewords, alignment.to_pointer(jnp.asarray(shifts), shape.taps, jnp.ones(()))])
@@ -125,32 +123,20 @@ def _quantise(codeword: Array, shape: Architecture, bits: int) -> tuple[Array, .
 
 def _write(quantised: tuple[np.ndarray, ...], shape: Architecture, bits: int) -> np.ndarray:
     steps, shifts, levels, lengths, contexts = quantised
-    table, at = length_table(), (contexts, lengths)
     # The sign takes the place of the magnitude's leading 1.
     rest = np.abs(levels) - (levels > 0) * ((1 << lengths) >> 1)
-    fields = np.broadcast_arrays(cumulative(table)[at], table[at], TABLE_TOTAL, rest, 1, 1 << lengths)
-    bodies = np.stack(fields, axis=-1).reshape(len(levels), -1, 3)
-    heads = (
-        [(step, 1, STEPS), (shift, 1, _shifts(shape))]
-        for step, shift in zip(steps.tolist(), shifts.tolist(), strict=True)
-    )
-    return to_bits(
-        [pack(head + body[body[:, 2] > 1].tolist(), bits) for head, body in zip(heads, bodies, strict=True)],
-        bits,
-    )
+    body = np.stack([tabled_share(length_table(), contexts, lengths), uniform_share(rest, 1 << lengths)], axis=2)
+    head = [uniform_share(steps[:, None], STEPS), uniform_share(shifts[:, None], _shifts(shape))]
+    return pack(np.hstack([*head, body.reshape(len(levels), -1, 3)]), bits)
 
 
-@cache
-def _parsing_tables(shape: Architecture) -> tuple[list[list[int]], list[list[int]]]:
-    return cumulative(length_table()).tolist(), _neighbours(shape).tolist()
-
-
-def _parse(report: int, shape: Architecture, bits: int) -> tuple[int, int, list[int]]:
-    reader, (starts, neighbours) = Unpacker(report, bits), _parsing_tables(shape)
-    step, shift = reader.uniform(STEPS), reader.uniform(_shifts(shape))
-    lengths, levels = [0] * (len(neighbours) + 1), [0] * len(neighbours)
-    for index, earlier in enumerate(neighbours):
-        if length := reader.tabled(starts[sum(map(lengths.__getitem__, earlier))]):
-            rest, leading = reader.uniform(1 << length), 1 << length - 1
-            lengths[index], levels[index] = length, -rest if rest >= leading else rest + leading
-    return step, shift, levels
+def _parse(rows: np.ndarray, shape: Architecture) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each report's step, shift and signed levels."""
+    reader, starts = Unpacker(rows), cumulative(length_table())
+    steps, shifts = reader.uniform(STEPS), reader.uniform(_shifts(shape))
+    lengths, levels = np.zeros((2, _coded_size(shape) + 1, len(rows)), np.int64)
+    for index, earlier in enumerate(_neighbours(shape)):
+        lengths[index] = reader.tabled(starts[lengths[earlier].sum(axis=0)])
+        rest, leading = reader.uniform(1 << lengths[index]), (1 << lengths[index]) >> 1
+        levels[index] = np.where(rest >= leading, -rest, rest + leading)
+    return steps, shifts, levels[:-1].T

@@ -12,14 +12,12 @@ RECIPES: dict[str, dict[str, Any]] = {
         "batch_size": 64,
         "learning_rate": 3e-3,
         "weight_decay": 0.02,
-        "steps": 20_000,
         "blocks": (2, 3),
     },
     "long": {
         "batch_size": 64,
         "learning_rate": 2e-3,
         "weight_decay": 0.02,
-        "steps": 20_000,
         "blocks": (3, 6),
     },
     "paper": {
@@ -30,6 +28,9 @@ RECIPES: dict[str, dict[str, Any]] = {
         "blocks": (2, 3),
     },
 }
+
+MOST_STEPS, MOST_EPOCHS = 20_000, 60
+"""Where neither is given, training ends at the first of these: a small data set would only be memorised."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Training:
     """The default is "quick" (minutes), or "long" (a deeper network, half an hour) for outdoor channels at ratios
     above 1/16. "paper" is the paper's batch 128, constant rate 0.1, 1,000 epochs and L2 decay 1e-4."""
     steps: int | None = None
-    """The number of updates."""
+    """The number of updates: by default 20,000, or 60 epochs if that is fewer."""
     epochs: float | None = None
     """The number of passes over the training set, instead of --steps."""
     batch_size: int | None = None

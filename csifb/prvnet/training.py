@@ -21,7 +21,7 @@ from csifb.domains import normalise
 from csifb.metrics import relative_error
 from csifb.prvnet.network import Architecture, Model, decode, encode
 from csifb.prvnet.objective import annealed_beta, kl_divergence, objective
-from csifb.prvnet.options import Training
+from csifb.prvnet.options import MOST_EPOCHS, MOST_STEPS, Training
 from csifb.prvnet.start import init_model
 
 VALIDATIONS = 20
@@ -73,7 +73,8 @@ def train_prvnet(
     settings = settings.filled()
     assert settings.batch_size and settings.learning_rate and settings.blocks
     batch_size = settings.batch_size
-    steps = settings.steps or math.ceil((settings.epochs or 0) * steps_per_epoch(len(train), batch_size))
+    per_epoch = steps_per_epoch(len(train), batch_size)
+    steps = settings.steps or math.ceil((settings.epochs or 0) * per_epoch) or min(MOST_STEPS, MOST_EPOCHS * per_epoch)
     init_key, noise_key = jax.random.split(jax.random.key(settings.seed))
     size = codeword_size(settings.ratio, *train.shape[1:])
     start = init_model(init_key, train, size, blocks=settings.blocks, aligned=settings.align)

@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 
 from chanlab_common.errors import InputError
 from csifb import digital_link
-from csifb.arithmetic import TABLE_TOTAL, Unpacker, cumulative, frequencies, from_bits, pack, to_bits
+from csifb.arithmetic import TABLE_TOTAL, Unpacker, cumulative, frequencies, pack, tabled_share, uniform_share
 from csifb.channel_files import read_channels
 from csifb.domains import normalise, to_angle_delay
 from csifb.evaluation import score
@@ -31,17 +33,23 @@ def noise_like(random, channels):
 @given(st.lists(st.integers(0, 9), max_size=60), st.lists(st.integers(0, 10**6), min_size=10, max_size=10))
 def test_the_coder_needs_no_more_than_the_ideal_length(symbols, weights):
     table = frequencies(np.array([weights]) + 1)
-    starts = cumulative(table)[0].tolist()
     bits = int(np.ceil(np.log2(TABLE_TOTAL / table[0, symbols]).sum() + np.log2(7) + 1e-6))
-    report = pack([(5, 1, 7)] + [(starts[s], int(table[0, s]), TABLE_TOTAL) for s in symbols], bits)
-    reader = Unpacker(from_bits(to_bits([report], bits))[0], bits)
-    assert report < 2**bits and reader.uniform(7) == 5
-    assert [reader.tabled(starts) for _ in symbols] == symbols
+    shares = np.vstack([uniform_share(np.array([5]), 7), tabled_share(table, 0, np.array(symbols, int))])
+    rows = pack(shares[None], bits)
+    reader = Unpacker(rows)
+    assert rows.shape == (1, bits) and reader.uniform(7) == 5
+    assert [reader.tabled(cumulative(table)).item() for _ in symbols] == symbols
+
+    low, width = Fraction(0), Fraction(1)
+    for start, frequency, total in shares[:3].tolist():
+        low, width = low + width * Fraction(start, total), width * Fraction(frequency, total)
+    assert low - 1e-9 <= Fraction(int("".join(map(str, rows[0])), 2), 2**bits) < low + width
 
 
 def test_the_coder_refuses_what_does_not_fit():
+    np.testing.assert_array_equal(pack(uniform_share(np.array([[129]]), 256), 8), [[1, 0, 0, 0, 0, 0, 0, 1]])
     with pytest.raises(OverflowError):
-        pack([(1, 1, 1000)], 8)
+        pack(uniform_share(np.array([[1]]), 257), 8)
 
 
 def test_the_fit_finds_plane_waves_on_another_array_and_tone_count():
