@@ -1,6 +1,7 @@
 """Orbax checkpoints of a training run."""
 
 import logging
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +15,27 @@ class Checkpoints:
     """One folder of checkpoints: the newest two, and those at the steps in `keep`."""
 
     def __init__(self, folder: Path, keep: tuple[int, ...] = ()) -> None:
-        import orbax.checkpoint as orbax  # slow to import, and not needed to apply a model
+        self.folder, self.keep = folder, keep
+
+    @property
+    def _args(self) -> Any:
+        from orbax.checkpoint import args
+
+        return args
+
+    @cached_property
+    def _manager(self) -> Any:
+        """Made on first use, since it creates the folder and Orbax is slow to import."""
+        import orbax.checkpoint as orbax
 
         logging.getLogger("absl").setLevel(logging.ERROR)
-        self.folder, self.keep, self._args = folder, keep, orbax.args
         policies = orbax.checkpoint_managers
         options = orbax.CheckpointManagerOptions(
-            preservation_policy=policies.AnyPreservationPolicy([policies.LatestN(2), policies.CustomSteps(keep)]),
+            preservation_policy=policies.AnyPreservationPolicy([policies.LatestN(2), policies.CustomSteps(self.keep)]),
             enable_async_checkpointing=False,
             cleanup_tmp_directories=True,
         )
-        self._manager = orbax.CheckpointManager(folder.resolve(), options=options)
+        return orbax.CheckpointManager(self.folder.resolve(), options=options)
 
     def save(self, step: int, arrays: Any, notes: dict[str, Any]) -> None:
         """Save a pytree of arrays, with notes that JSON can hold."""

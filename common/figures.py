@@ -1,5 +1,6 @@
 """Matplotlib figures, without pyplot's global state."""
 
+import textwrap
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -10,7 +11,7 @@ from chanlab_common.files import atomic_path
 def new_figure(title: str, width: float, height: float) -> Figure:
     """A titled figure, sized in inches. The title is plain text, whatever it holds."""
     figure = Figure(figsize=(width, height), layout="constrained")
-    figure.suptitle(title, parse_math=False, wrap=True)
+    figure.suptitle(textwrap.fill(title, int(10 * width)), parse_math=False)
     return figure
 
 

@@ -65,7 +65,7 @@ def test_beta_changes_the_kl(trained, indoor):
 def test_the_objective_is_equation_10_and_works_under_transforms(trained, indoor):
     model, channels = trained.model, indoor[:4]
     (value, parts), gradient = jax.jit(jax.value_and_grad(objective, has_aux=True))(model, KEY, channels, 0.3, 30)
-    assert value == pytest.approx(1024 * np.log(10) * parts["nmse_db"] / 10 + 0.3 * parts["kl"], rel=1e-4)
+    assert value == pytest.approx(float(1024 * np.log(10) * parts["nmse_db"] / 10 + 0.3 * parts["kl"]), rel=1e-4)
     assert all(np.isfinite(leaf).all() and leaf.any() for leaf in jax.tree.leaves(gradient.variables["params"]))
     chex.assert_trees_all_close(jax.vmap(encode, (None, 0))(model, channels), encode(model, channels), atol=1e-3)
 
@@ -93,7 +93,7 @@ def test_other_arrays_train(antennas, taps, ratio):
     channels = simulate("indoor", 600, antennas=antennas, taps=taps)
     result = train_prvnet(replace(SHORT, ratio=ratio, steps=100, learning_rate=3e-3), channels[:472], channels[472:])
     history = result.histories["training"]
-    assert history[-1]["score"] < history[0]["score"] < -2
+    assert history[-1]["score"] < min(history[0]["score"] - 0.5, -2)
 
 
 def test_the_search_keeps_the_best_beta_and_can_stop_early(indoor):

@@ -58,6 +58,8 @@ SAVES = {
     "byte-order mark": lambda text: text.encode("utf-8-sig"),
     "unicode text": lambda text: text.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "windows text": lambda text: text.replace("TestNet", "Télé").encode("cp1252"),
+    "trailing minus": lambda text: re.sub(r",-(\d+)(?=,)", r",\1-", text),
+    "units row": lambda text: text.replace("\n", "\n-,deg,deg,km/h,-,-,-,dBm,dB,dB,-,dBm\n", 1),
     "lower case": str.lower,
     "title and empty rows": lambda text: "CQI,drive test\n\n" + text.replace("\n", "\n,,,\n\n"),
     "columns reversed": lambda text: "\n".join(",".join(line.split(",")[::-1]) for line in text.splitlines()),
@@ -73,6 +75,14 @@ def test_a_log_saved_another_way_reads_the_same(tmp_path, save):
     log, clean = read_one(tmp_path / "a.csv"), read_one(CLEAN)
     np.testing.assert_array_equal(log.values, clean.values)
     np.testing.assert_array_equal(log.file_rows, clean.file_rows)
+
+
+def test_a_lone_column_may_start_missing_but_not_be_two(tmp_path):
+    (tmp_path / "a.csv").write_text("NaN\n" + "7E+00,\n" * 40)
+    np.testing.assert_array_equal(read_one(tmp_path / "a.csv").column("cqi"), [np.nan] + [7] * 40)
+    (tmp_path / "a.csv").write_text("7,5\n" * 40)
+    with pytest.raises(InputError, match="no column named CQI"):
+        read_one(tmp_path / "a.csv")
 
 
 def test_a_dataframe_reads_as_its_file():

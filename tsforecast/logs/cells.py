@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from chanlab_common.errors import require
+from tsforecast.columns import MISSING_MARKS
 
 TIME_FORMATS = ("%Y.%m.%d_%H.%M.%S", "%Y.%m.%d_%H.%M.%S.%f", "ISO8601", "%H:%M:%S", "%H:%M:%S.%f")
 GROUPED = r"\d{1,3}(?:[,.\s'\u2019]\d{3})+"
@@ -15,17 +16,23 @@ SECONDS_PER_DAY = 86400
 def to_numbers(cells: pd.Series, whole: bool = False) -> np.ndarray:
     """float64 values; NaN for text. A comma is a decimal mark, but groups thousands in a `whole` column."""
     codes, distinct = pd.factorize(cells)
-    text = pd.Series(distinct, dtype=object).str.replace("[\u2212\u2013]", "-", regex=True)
+    text = pd.Series(distinct, dtype=object).str.normalize("NFKC").str.replace("[\u2212\u2013]", "-", regex=True)
     text = text.str.replace(r"(?i)^['+]|\s*(?:dbm?|km/h)$", "", regex=True)
     if whole:
         text = text.mask(text.str.fullmatch(GROUPED), text.str.replace(r"\D", "", regex=True))
-    text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(",", ".")
+    # Accounting formats write -5 as (5) or 5-.
+    text = text.str.replace(r"^\((.*)\)$|^(.+)-$", r"-\1\2", regex=True).str.replace(",", ".")
     return pd.to_numeric(text, errors="coerce").to_numpy(np.float64)[codes]
+
+
+def marked_missing(cells: pd.Series) -> np.ndarray:
+    return cells.isin([cell for cell in cells.unique() if cell.lower() in MISSING_MARKS]).to_numpy(bool)
 
 
 def to_seconds(cells: pd.Series) -> np.ndarray:
     """Time stamps as float64 seconds from an arbitrary origin; NaN where a cell is not a time."""
-    probe = cells[cells != ""].iloc[:200]
+    filled = cells.str.contains(r"\d").to_numpy(bool)
+    probe = cells[filled].iloc[:200]
     if probe.empty:
         return np.full(len(cells), np.nan)
     if np.isfinite(to_numbers(probe, whole=True)).mean() > 0.5:
@@ -38,7 +45,7 @@ def to_seconds(cells: pd.Series) -> np.ndarray:
             readings = [_parse(cells, "mixed", dayfirst=first) for first in (False, True)]
     seconds = [(times - pd.Timestamp(2020, 1, 1, tz="UTC")).dt.total_seconds().to_numpy() for times in readings]
     require(
-        np.isfinite(seconds[0]).mean() > 0.5,
+        np.isfinite(seconds[0][filled]).mean() > 0.5,
         f"cannot read the time {probe.iloc[0][:40]!r}; pass --time-column none to ignore it",
     )
     # Only differences matter, and these agree under both readings of 01/02 unless the log crosses midnight.

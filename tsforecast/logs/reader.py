@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from chanlab_common.errors import InputError, require
-from tsforecast.columns import COLUMNS, MISSING_MARKS, NETWORK_NAMES, NETWORKS, TARGETS, TIME_NAMES
-from tsforecast.logs.cells import to_numbers, to_seconds
+from tsforecast.columns import COLUMNS, NETWORK_NAMES, NETWORKS, TARGETS, TIME_NAMES
+from tsforecast.logs.cells import marked_missing, to_numbers, to_seconds
 from tsforecast.logs.log import Log, make_rows
 from tsforecast.logs.table import plain_name, read_table
 
@@ -62,7 +62,9 @@ def parse_log(name: str, source: bytes | pd.DataFrame, reading: Reading) -> tupl
     numbers = {field: to_numbers(cells[field], COLUMNS[field].whole) for field in cells if field in COLUMNS}
     seconds = to_seconds(_with_date(table, cells["time"])) if "time" in cells else np.full(len(table), np.nan)
     is_row = _data_rows(cells, numbers, seconds)
-    _check_readable(cells[target][is_row], numbers[target][is_row])
+    # Without a time, a row of text is no data row, so the whole column must be looked at.
+    checked = is_row if "time" in cells else slice(None)
+    _check_readable(cells[target][checked], numbers[target][checked])
     elapsed = _elapsed(seconds[is_row])
     values = make_rows(**{field: column[is_row] for field, column in numbers.items()}, elapsed=elapsed)
     sources = {field: str(column.name) for field, column in cells.items()}
@@ -105,22 +107,19 @@ def _with_date(table: pd.DataFrame, time: pd.Series) -> pd.Series:
 
 
 def _data_rows(cells: dict[str, pd.Series], numbers: dict[str, np.ndarray], seconds: np.ndarray) -> np.ndarray:
-    """Rows with a time, or with a reading and no label in the time's place: not blanks, headers or totals."""
-    has_reading = np.zeros(len(seconds), bool)
-    for field in numbers.keys() & set(TARGETS):
-        has_reading |= np.isfinite(numbers[field]) | _marked_missing(cells[field])
+    """Rows with a time, or with a reading and no label in the time's place: not blanks, headers, units or totals."""
+    indicators = [field for field in TARGETS if field in numbers]
+    has_reading = np.any([np.isfinite(numbers[field]) for field in indicators], axis=0)
     if "time" in cells:
-        has_reading &= (cells["time"] == "").to_numpy(bool) | _marked_missing(cells["time"])
+        has_reading &= (cells["time"] == "").to_numpy(bool) | marked_missing(cells["time"])
+    else:
+        has_reading |= np.all([marked_missing(cells[field]) for field in indicators], axis=0)
     return np.isfinite(seconds) | has_reading
-
-
-def _marked_missing(cells: pd.Series) -> np.ndarray:
-    return cells.isin([cell for cell in cells.unique() if cell.lower() in MISSING_MARKS]).to_numpy(bool)
 
 
 def _check_readable(cells: pd.Series, numbers: np.ndarray) -> None:
     """Much text among a target's numbers means that columns have slipped, or a spreadsheet made dates of them."""
-    text = cells[np.isnan(numbers) & (cells != "").to_numpy(bool) & ~_marked_missing(cells)]
+    text = cells[np.isnan(numbers) & (cells != "").to_numpy(bool) & ~marked_missing(cells)]
     if len(text) > max(2, 0.05 * len(cells)):
         raise InputError(
             f"the {cells.name} column holds {len(text)} cells that are not numbers, such as {text.iloc[0][:40]!r}"

@@ -5,11 +5,13 @@ import io
 import re
 from itertools import islice
 
+import numpy as np
 import pandas as pd
 import webencodings
 
 from chanlab_common.errors import InputError, require
 from tsforecast.columns import COLUMNS, NETWORK_NAMES, TIME_NAMES
+from tsforecast.logs.cells import marked_missing, to_numbers
 
 DELIMITERS = ",\t;|"
 MAX_TITLE_ROWS = 50
@@ -64,10 +66,11 @@ def _without_cut_line(body: str, delimiter: str) -> str:
 
 
 def _lone_column(text: str, target: str) -> pd.DataFrame:
-    cells = pd.Series(text.splitlines(), dtype=str).str.strip(' \t";')
+    cells = pd.Series(text.splitlines(), dtype=str).str.strip(' \t";').str.rstrip(",")
     cells = cells[cells != ""]
-    numeric = cells.str.fullmatch(r"[-+]?\d+(?:\.\d*|,0+)?")
-    if len(cells) == 0 or not numeric.iloc[0] or numeric.mean() < 0.5:
+    # "7,5" could be one number or two columns, so it is not taken for a number.
+    numeric = (np.isfinite(to_numbers(cells)) & ~cells.str.contains(r",(?!0+$)")) | marked_missing(cells)
+    if len(cells) == 0 or not numeric.iloc[0] or numeric.mean() < 0.9:
         first = text.strip().splitlines()[0][:80]
         raise InputError(f"no column named {target.upper()} in a file that starts {first!r}; name one with --column")
     return pd.DataFrame({target: cells})
