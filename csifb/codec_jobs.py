@@ -11,7 +11,7 @@ from chanlab_common.errors import reading, require
 from chanlab_common.files import atomic_path, check_output
 from chanlab_common.terminal import progress_bar, say
 from csifb import digital_link
-from csifb.bitstream import read_stream, write_stream
+from csifb.bitstream import Header, read_stream, write_stream
 from csifb.channel_files import (
     ChannelFile,
     check_channel_output,
@@ -149,4 +149,13 @@ def _read_codewords(path: Path, method: Method) -> np.ndarray:
             f"its codewords hold {stored.shape[1]} numbers, but the model sends {method.own_size}",
         )
         require(np.isfinite(stored).all(), "it holds NaN or infinity")
+        if method.header.method == "paths" and stored.shape[1] >= 4:
+            _check_paths(stored[:, 2::4], stored[:, 3::4], method.header)
         return stored.astype(np.float32, copy=False)
+
+
+def _check_paths(angles: np.ndarray, delays: np.ndarray, sizes: Header) -> None:
+    """Codewords name neither their method nor their size, but their values can show a mistake, even with noise."""
+    require(angles.min() >= -angles.max() / 2, "its angles are negative; decode a PRVNet's codewords with its --model")
+    inside = angles.max() <= 1.2 * sizes.antennas and delays.max() <= 1.2 * sizes.taps + 2
+    require(inside, f"its paths lie outside {sizes.antennas} x {sizes.taps}; give the channels' --antennas and --taps")

@@ -12,7 +12,7 @@ from jax import Array
 from chanlab_common.batches import Progress, map_chunks, no_progress
 from chanlab_common.errors import reading, require
 from csifb.atoms import BENCHMARK_TONES
-from csifb.channel_files import MAX_SIDE, choose_array, read_channels, read_variables
+from csifb.channel_files import MAX_FILE_VALUES, MAX_SIDE, choose_array, read_channels, read_variables
 from csifb.cost2100 import SCENARIOS, draw_channel
 from csifb.metrics import RHO_TONES
 
@@ -30,6 +30,16 @@ class Splits(NamedTuple):
     """The test channels before truncation, (sample, angle, tone), where the files give them."""
 
 
+def check_simulation(scenario: str, samples: int, antennas: int, taps: int, tones: int = BENCHMARK_TONES) -> None:
+    require(scenario in SCENARIOS, f"unknown scenario {scenario!r}; choose from {', '.join(SCENARIOS)}")
+    require(samples > 0, f"the number of samples must be positive, not {samples}")
+    require(2 <= antennas <= MAX_SIDE, f"antennas must be from 2 to {MAX_SIDE}, not {antennas}")
+    require(1 <= taps <= min(tones, MAX_SIDE), f"taps must be from 1 to {min(tones, MAX_SIDE)}, not {taps}")
+    require(
+        2 * samples * antennas * taps <= MAX_FILE_VALUES, f"{samples:,} channels are over {MAX_FILE_VALUES:,} numbers"
+    )
+
+
 def simulate(
     scenario: str,
     samples: int,
@@ -45,10 +55,7 @@ def simulate(
 
     Streams never share a draw, so a generated file is fair test data for a model trained with any seed.
     """
-    require(scenario in SCENARIOS, f"unknown scenario {scenario!r}; choose from {', '.join(SCENARIOS)}")
-    require(samples > 0, f"the number of samples must be positive, not {samples}")
-    require(2 <= antennas <= MAX_SIDE, f"antennas must be from 2 to {MAX_SIDE}, not {antennas}")
-    require(1 <= taps <= min(tones, MAX_SIDE), f"taps must be from 1 to {min(tones, MAX_SIDE)}, not {taps}")
+    check_simulation(scenario, samples, antennas, taps, tones)
     key = jax.random.fold_in(jax.random.key(seed), zlib.crc32(stream.encode()))
     draw = partial(_draw, key, scenario=scenario, antennas=antennas, taps=taps, tones=tones)
     # Chunks of about 20,000 paths stay in the cache.

@@ -6,6 +6,7 @@ import math
 import numpy as np
 from jax import Array
 
+from chanlab_common.errors import InputError
 from csifb.codec import Codec
 from csifb.link import awgn
 
@@ -52,6 +53,12 @@ def send(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The estimates at the base station, and which reports arrived. A lost report gives an estimate of zero."""
     received, arrived = demodulate(np.asarray(awgn(key, modulate(reports, symbol_bits), snr_db)), symbol_bits)
+    # One damaged frame in 65,536 passes its CRC. It is lost all the same if it does not parse.
+    for index in np.flatnonzero(arrived & (received != reports).any(axis=1)):
+        try:
+            codec.decode(received[index : index + 1])
+        except InputError:
+            arrived[index] = False
     # Under both codecs, a report of zeros means a zero channel.
     return codec.decode(received * arrived[:, None]), arrived
 

@@ -38,21 +38,25 @@ def forecast_points(model: Model, pool: Pool, points: Points, progress: Progress
     return map_chunks(lambda part: forecast(model, pool.windows(part)), positions, size=BATCH_SIZE, progress=progress)
 
 
+def earlier_points(pool: Pool, points: Points, horizon: int) -> Points:
+    """The points before the test points. There must be some."""
+    earlier = pool.between(points, 0, TEST_FROM, horizon)
+    require(
+        len(earlier.end), f"no {WINDOW}-sample window to train on: the first 80 % is too short, missing or has gaps"
+    )
+    return earlier
+
+
 def train_pooled(
     pool: Pool, task: Task, checkpoints: Checkpoints | None = None, progress: Progress = no_progress
 ) -> Model:
     """Train on the first 72 % of each log's windows; choose the checkpoint and calibrate on the next 8 %."""
     task = task.filled()
     design, horizon = Design(task.target, task.horizon, task.transforms, task.cnn or "compact"), task.horizon
-    points = pool.usable_points(task.target, horizon)
-    earlier = pool.between(points, 0, TEST_FROM, horizon)
-    require(
-        len(earlier.end),
-        f"no {WINDOW}-sample window to train on: the first 80 % is too short, missing or broken by gaps",
-    )
+    earlier = earlier_points(pool, pool.usable_points(task.target, horizon), horizon)
     train, held_out = (
-        pool.between(points, 0, HELD_OUT_FROM, horizon),
-        pool.between(points, HELD_OUT_FROM, TEST_FROM, horizon),
+        pool.between(earlier, 0, HELD_OUT_FROM, horizon),
+        pool.between(earlier, HELD_OUT_FROM, TEST_FROM, horizon),
     )
     init_key, noise_key = jax.random.split(jax.random.key(task.seed))
 

@@ -37,7 +37,7 @@ def show_reading(metrics: dict[str, Any], simulated: bool) -> None:
     read = metrics["read"]
     others = read["rows_of_other_networks"]
     dropped = f"; {others:,} rows that are not {read['network']} dropped" if others else ""
-    say(f"Data: {metrics['data']}: {read['logs']} logs, {read['rows']:,} rows kept{dropped}")
+    say(f"Data: {metrics['data']}: {read['logs']} log{'s' * (read['logs'] > 1)}, {read['rows']:,} rows kept{dropped}")
     if simulated:
         say("For real figures, pass --data ucc5g (downloads the paper's traces, 2 MB) or --data YOUR_LOGS.")
         return

@@ -26,7 +26,7 @@ from tsforecast.logs.simulated import simulate_logs
 from tsforecast.logs.sources import Logs, read_logs
 from tsforecast.options import Task
 from tsforecast.pooled import Model
-from tsforecast.pooled_training import forecast_points, train_pooled
+from tsforecast.pooled_training import earlier_points, forecast_points, train_pooled
 from tsforecast.store import load_model, save_model
 from tsforecast.sweep import sweep, trainable
 from tsforecast.windows import TEST_FROM, WINDOW, Points, Pool
@@ -109,6 +109,7 @@ def _points(pool: Pool, task: Task, every_window: bool) -> Points:
         return points
     longest, needed = pool.lengths.max(), WINDOW + task.horizon
     require(longest > needed, f"too few rows: {longest}, and training needs more than {needed}")
+    earlier_points(pool, points, task.horizon)  # refuses before --overwrite has removed anything
     points = pool.between(points, TEST_FROM, 1, task.horizon)
     require(
         len(points.end),

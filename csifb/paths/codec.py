@@ -19,7 +19,7 @@ from csifb.coding import blockwise_codec, check_bits
 from csifb.domains import normalise
 from csifb.paths import pursuit
 from csifb.paths.quantiser import dequantise, quantisation_error, quantise
-from csifb.paths.refine import DELAY_MARGIN, Paths, centred_planes
+from csifb.paths.refine import Paths, centred_planes
 from csifb.paths.syntax import MAX_PATHS, Layout, Report, parse_reports, write_reports
 
 MIN_BITS = 40
@@ -45,8 +45,6 @@ def real_codec(
         return np.pad(codewords, ((0, 0), (0, size - codewords.shape[1])))
 
     def decode(codewords: np.ndarray) -> np.ndarray:
-        inside = codewords[:, 2::4].max() <= antennas and codewords[:, 3::4].max() <= taps + DELAY_MARGIN
-        require(inside, f"the paths lie outside {antennas} x {taps}; give the channels' --antennas and --taps")
         return map_chunks(partial(_from_reals, layout=layout), codewords[:, : 4 * limit], size=DECODE_CHUNK)
 
     return blockwise_codec(encode, decode, progress)

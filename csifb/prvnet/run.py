@@ -14,10 +14,10 @@ from chanlab_common.figures import save_figure
 from chanlab_common.model_files import MODEL_FILE, fingerprint
 from chanlab_common.runs import default_folder, finish, run_folder
 from chanlab_common.terminal import progress_bar, say, show_table
-from csifb.channel_files import MAX_FILE_VALUES, read_channels
+from csifb.channel_files import read_channels
 from csifb.codec import codeword_size
 from csifb.commands.train_prvnet import Options
-from csifb.datasets import Splits, read_splits, simulate
+from csifb.datasets import Splits, check_simulation, read_splits, simulate
 from csifb.evaluation import evaluate
 from csifb.pca import pca_codec
 from csifb.prvnet.figures import reconstructions, training_curves
@@ -34,6 +34,8 @@ def train_and_evaluate(options: Options) -> Path:
     began, training = time.monotonic(), options.training.filled(options.scenario)
     from_files = options.data and read_splits(options.data, options.scenario, training.seed, options.antennas)
     shape = from_files.train.shape[1:] if from_files else (_antennas(options), options.taps)
+    for samples in () if from_files else options.samples:
+        check_simulation(options.scenario, samples, *shape)
     size = codeword_size(training.ratio, *shape)
     test = None if options.test_data is None else read_channels(options.test_data, shape[0])
     require(test is None or test.shape[1:] == shape, f"{options.test_data} does not hold {shape} channels")
@@ -69,8 +71,6 @@ def _antennas(options: Options) -> int:
 
 def _simulated_splits(options: Options) -> Splits:
     sizes = {"antennas": _antennas(options), "taps": options.taps}
-    values = 2 * sum(options.samples) * sizes["antennas"] * sizes["taps"]
-    require(values <= MAX_FILE_VALUES, f"--samples asks for over {MAX_FILE_VALUES:,} numbers")
 
     def part(stream: str, count: int) -> np.ndarray:
         with progress_bar(f"simulating {stream} channels") as progress:

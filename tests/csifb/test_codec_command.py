@@ -106,13 +106,15 @@ def test_the_wrong_model_is_refused(folder, stored, refused):
         ("encode --model FORECASTER h.npy z.npy", "it is a forecaster model"),
         ("decode --model PRVNET h.npy g.npy", "codewords are real"),
         ("decode --model paths wide.npy g.npy", "--antennas"),
+        ("decode --model paths signed.npy g.npy", "PRVNet"),
         ("score h.npy small.npy", "shape"),
     ],
 )
 def test_bad_input_gets_one_line_and_no_file(folder, stored, refused, arguments, cause):
     np.save("small.npy", np.ones((2, 8, 8), complex))
     np.save("wide.npy", np.array([[1.0, 0, 50, 3]]))
+    np.save("signed.npy", np.array([[1.0, 0, -1, 3, 1, 0, 1, 3]]))
     models = {"PRVNET": stored / "prvnet-1", "FORECASTER": stored / "forecaster-1"}
     assert cause in refused(main, *(models.get(word, word) for word in arguments.split()))
-    assert {path.name for path in folder.iterdir()} == {"h.npy", "small.npy", "wide.npy"}
+    assert {path.name for path in folder.iterdir()} == {"h.npy", "signed.npy", "small.npy", "wide.npy"}
     assert len(read_channels("h.npy")) == 32

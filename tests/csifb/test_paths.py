@@ -11,12 +11,14 @@ from chanlab_common.errors import InputError
 from csifb import digital_link
 from csifb.arithmetic import TABLE_TOTAL, Unpacker, cumulative, frequencies, pack, tabled_share, uniform_share
 from csifb.channel_files import read_channels
+from csifb.datasets import simulate
 from csifb.domains import normalise, to_angle_delay
 from csifb.evaluation import score
 from csifb.link import awgn
 from csifb.metrics import energy
 from csifb.paths.codec import bit_codec, fit_reports, real_codec
 from csifb.paths.pursuit import channel_of, fit_paths
+from csifb.paths.refine import Paths
 from csifb.paths.syntax import Layout, parse_reports, write_reports
 
 LAYOUT = Layout(32, 32, 257)
@@ -145,3 +147,26 @@ def test_a_lost_report_counts_as_sending_nothing(indoor):
     estimates, arrived = digital_link.send(jax.random.key(0), codec, codec.encode(indoor[:32]), 2, 14)
     assert 0 < arrived.sum() < 32 and not estimates[~arrived].any()
     assert score(indoor[:32], estimates).nmse_db > 10 * jnp.log10(np.mean(~arrived))
+
+
+def test_a_damaged_frame_that_passes_its_crc_is_lost_if_it_does_not_parse(monkeypatch):
+    sent, garbage = np.zeros((2, 128), np.uint8), np.array([[0], [1]], np.uint8).repeat(128, axis=1)
+    monkeypatch.setattr(digital_link, "awgn", lambda key, symbols, snr_db: digital_link.modulate(garbage, 2))
+    estimates, arrived = digital_link.send(jax.random.key(0), bit_codec(128), sent, 2, 0)
+    assert arrived.tolist() == [True, False] and not estimates.any()
+
+
+@pytest.mark.parametrize("codec", [bit_codec(256), real_codec(64)])
+def test_channels_with_fewer_paths_than_a_round_adds(random, codec):
+    on_grid = np.zeros((32, 32, 32), np.complex64)
+    on_grid[np.arange(32), np.arange(32), random.integers(0, 32, 32)] = 1j
+    on_grid[16:, 3, 0] += 0.5
+    off_grid = [channel_of(Paths(np.ones((1, 2)), *random.uniform(0, 31, (2, 1)), 1), 32, 32) for _ in range(32)]
+    channels = np.array(normalise(np.concatenate([on_grid, off_grid])))
+    assert (energy(channels - through(codec, channels)) < 1e-4 * energy(channels)).all()
+
+
+def test_many_large_fits_at_once_finish(random):
+    """Concurrent batched LAPACK calls deadlock, which the test run's time limit would show."""
+    channels = simulate("outdoor", 256, stream="tests")
+    assert score(channels, through(real_codec(64), channels)).nmse_db < -9

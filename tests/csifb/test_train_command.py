@@ -74,3 +74,9 @@ def test_a_killed_run_resumes_to_the_same_result(finished, tmp_path):
 def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, refused, arguments, cause):
     assert cause in refused(train, *arguments.split(), "--out", tmp_path / "run")
     assert not list(tmp_path.iterdir())
+
+
+def test_bad_input_with_overwrite_keeps_the_earlier_run(finished, refused):
+    run = finished[0] / "run"
+    assert "positive" in refused(train, "--samples", 9, 0, 9, "--out", run, "--overwrite")
+    assert (run / "model.npz").exists() and (run / "metrics.json").exists()
