@@ -1,6 +1,8 @@
 """How far to trust a network, and how wide to make its interval, from rows that it did not train on."""
 
 import math
+from bisect import bisect_left
+from collections.abc import Callable
 
 import numpy as np
 
@@ -24,10 +26,15 @@ def trust(change: np.ndarray, predicted: np.ndarray) -> float:
     return min(1.0, slope - doubt**2 / slope) if slope > doubt else 0.0
 
 
-def conformal_margin(actual: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> float:
-    """What to add on each side of an interval so that it covers 90 % of points like these.
+def conformal_margin(covered: Callable[[float], np.ndarray], low: float, high: float) -> float:
+    """The least margin from `low` to `high` at which an interval covers 90 % of points like these.
 
-    This is conformalised quantile regression: the ceil(0.9 (n + 1))-th smallest of max(lower - y, y - upper).
+    `covered(margin)` says which of n points lie inside; split conformal prediction asks for ceil(0.9 (n + 1)).
     """
-    misses = np.sort(np.maximum(lower - actual, actual - upper))
-    return float(misses[min(math.ceil(COVERAGE * (len(misses) + 1)), len(misses)) - 1])
+    margins = np.linspace(low, high, 2**16)
+
+    def enough(margin: float) -> bool:
+        inside = covered(margin)
+        return bool(inside.sum() >= min(math.ceil(COVERAGE * (len(inside) + 1)), len(inside)))
+
+    return float(margins[bisect_left(margins, True, hi=len(margins) - 1, key=enough)])

@@ -21,7 +21,7 @@ from tsforecast.distribution import on_ladder
 from tsforecast.forecast import Forecast
 from tsforecast.losses import QUANTILES
 from tsforecast.options import Task
-from tsforecast.pooled import Calibration, Design, Model, Network, forecast, network_inputs
+from tsforecast.pooled import Calibration, Design, Model, Network, believe, conclude, forecast, network_inputs
 from tsforecast.windows import TEST_FROM, WINDOW, Points, Pool, carry_forward
 
 HELD_OUT_FROM = 0.72
@@ -140,11 +140,18 @@ def _last_readings(windows: Array) -> Array:
 
 
 def _with_margin(model: Model, pool: Pool, points: Points) -> Model:
-    result = forecast_points(model, pool, points)
-    margin = conformal_margin(
-        actual_values(pool, points, model.design.target, model.design.horizon), result.lower, result.upper
-    )
-    return Model(model.variables, model.calibration._replace(margin=np.float32(margin)), model.design)
+    target, unit = model.design.target, float(model.calibration.unit)
+    belief = map_chunks(lambda part: believe(model, pool.windows(part)), pool.positions(points), size=BATCH_SIZE)
+    actual = actual_values(pool, points, target, model.design.horizon)
+
+    def widened(margin: float) -> Calibration:
+        return model.calibration._replace(margin=np.float32(margin))
+
+    def covered(margin: float) -> np.ndarray:
+        result = jax.device_get(conclude(belief, widened(margin), target))
+        return (result.lower <= actual) & (actual <= result.upper)
+
+    return Model(model.variables, widened(conformal_margin(covered, -unit, 20 * unit)), model.design)
 
 
 def _loss(design: Design, variables: Variables, batch: Any, key: Array, step: Array) -> Any:

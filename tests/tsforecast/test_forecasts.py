@@ -99,7 +99,8 @@ def test_trust_needs_evidence(random):
 
 
 def test_the_conformal_margin_of_normal_errors(random):
-    assert conformal_margin(random.normal(size=20_000), -1, 1) == pytest.approx(0.645, abs=0.03)
+    errors = random.normal(size=20_000)
+    assert conformal_margin(lambda margin: np.abs(errors) <= 1 + margin, -1, 20) == pytest.approx(0.645, abs=0.03)
 
 
 @given(st.floats(-45, 45, width=32))
