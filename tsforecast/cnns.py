@@ -17,7 +17,6 @@ class ShallowCNN(nn.Module):
         for _ in range(2):
             images = nn.Conv(32, (5, 5), padding="VALID")(images)
             samples, height, width, channels = images.shape
-            # Pooling by a reshape has a far quicker gradient than a sliding window does.
             pooled = images.reshape(samples, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
             images = nn.Dropout(0.25, deterministic=not training)(nn.relu(pooled))
         return nn.Dense(self.outputs)(images.reshape(len(images), -1))
@@ -46,7 +45,7 @@ class ResNet20(nn.Module):
 class CompactCNN(nn.Module):
     """Convolutions of 4x4 and 2x2, each with a stride of its own size, then a dense layer.
 
-    Patches do not overlap, so each layer is one matrix product: a fiftieth of the shallow CNN's work.
+    Patches do not overlap, so each layer is one matrix product: under a hundredth of the shallow CNN's work.
     """
 
     outputs: int

@@ -20,7 +20,7 @@ DELAY_MARGIN = 2
 """Paths may lie this many taps outside the kept ones, since their side lobes reach in."""
 START_DAMPING, MIN_DAMPING, MAX_MOVE_BINS = 1e-2, 1e-5, 0.5
 
-# Reduced-precision products, a GPU's default, would stop the fit near -30 dB.
+# A GPU's default products keep 10 bits, too few for a fit to -60 dB.
 matmul = partial(jnp.matmul, precision="highest")
 
 

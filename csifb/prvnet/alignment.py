@@ -7,7 +7,7 @@ from jax import Array
 STRONG_SHARE = 0.3
 LEAD_TAPS = 3
 POINTER_GAIN = 4.0
-"""The pointer's length, in units of the codeword's RMS, for 32 taps: 7 deviations of margin at 23 dB."""
+"""The pointer's length, in units of the codeword's RMS, for 32 taps: 5 deviations of margin at 23 dB."""
 
 
 def first_arrival(channel: Array) -> Array:

@@ -89,7 +89,8 @@ class Network(nn.Module):
             kernel_init=nn.initializers.zeros,
             bias_init=nn.initializers.constant(START_LOG_VARIANCE),
         )
-        # The delay basis stays fixed: its weak components are so finely balanced that Adam's steps spoil them.
+        # The delay basis stays fixed, since its entries differ in size so widely and Adam steps all alike.
+        # The inlet and outlet learn a change to it.
         self.analysis = self.variable("basis", "analysis", jnp.zeros, (2, shape.taps, shape.width))
         self.synthesis = self.variable("basis", "synthesis", jnp.zeros, (2, shape.width, shape.taps))
         self.inlet = self.param("inlet", _identity, shape.width)
