@@ -17,12 +17,6 @@ class Checkpoints:
     def __init__(self, folder: Path, keep: tuple[int, ...] = ()) -> None:
         self.folder, self.keep = folder, keep
 
-    @property
-    def _args(self) -> Any:
-        from orbax.checkpoint import args
-
-        return args
-
     @cached_property
     def _manager(self) -> Any:
         """Made on first use, since it creates the folder and Orbax is slow to import."""
@@ -39,9 +33,11 @@ class Checkpoints:
 
     def save(self, step: int, arrays: Any, notes: dict[str, Any]) -> None:
         """Save a pytree of arrays, with notes that JSON can hold."""
+        from orbax.checkpoint import args
+
         # Stored as host arrays, so that any number of devices can restore them.
         leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(arrays)]
-        items = self._args.Composite(arrays=self._args.StandardSave(leaves), notes=self._args.JsonSave(notes))
+        items = args.Composite(arrays=args.StandardSave(leaves), notes=args.JsonSave(notes))
         try:
             saved = self._manager.save(step, args=items, force=True)
         except ValueError as error:  # how the storage layer reports a full disk
@@ -51,11 +47,13 @@ class Checkpoints:
 
     def restore(self, template: Any) -> tuple[Any, dict[str, Any]] | None:
         """The newest arrays and notes, or None where nothing is saved."""
+        from orbax.checkpoint import args
+
         step = self._manager.latest_step()
         if step is None:
             return None
         leaves, structure = jax.tree.flatten(jax.device_get(template))
-        items = self._args.Composite(arrays=self._args.StandardRestore(leaves), notes=self._args.JsonRestore())
+        items = args.Composite(arrays=args.StandardRestore(leaves), notes=args.JsonRestore())
         with reading(self.folder / str(step), "checkpoint (delete it to go on from the one before)"):
             restored = self._manager.restore(step, args=items)
         return jax.tree.unflatten(structure, restored.arrays), restored.notes

@@ -85,11 +85,12 @@ def link_file(options: Link) -> None:
         options.symbol_bits in (None, *range(1, digital_link.MAX_SYMBOL_BITS + 1)),
         "--symbol-bits must be from 1 to 8",
     )
-    channels, method = _channels_and_method(options)
+    file, method = _channels_and_method(options)
     require(options.ratio or method.own_size, "the path codec needs --ratio, which sets the channel uses")
     uses = _size(method, options.ratio)
     symbol_bits = options.symbol_bits or digital_link.choose_symbol_bits(uses, options.snr_db)
     bits = digital_link.report_bits(uses, symbol_bits)
+    channels = read_channels(options.source, file.antennas)
     with progress_bar("coding") as progress:
         codec = method.bit_codec(bits, progress)
         estimates, arrived = digital_link.send(
@@ -97,7 +98,7 @@ def link_file(options: Link) -> None:
         )
     say(f"{uses} channel uses of {2**symbol_bits}-PAM at {options.snr_db:g} dB carry {bits} bits and a CRC")
     say(f"{np.sum(~arrived):,} reports were lost, and count as estimates of zero")
-    _say_score(read_channels(options.source, channels.antennas), estimates)
+    _say_score(channels, estimates)
 
 
 def score_files(options: Score) -> None:

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tsforecast.columns import FIELDS
 from tsforecast.forecast import Forecast
 from tsforecast.losses import pinball
-from tsforecast.windows import Points, Pool
+from tsforecast.windows import Points, Pool, actual_values
 
 CSV_COLUMNS = ["log", "row", "actual", "forecast", "lower", "upper", "persistence"]
 SERVICES = {"Download": "download", "Netflix": "netflix", "Amazon Prime": "amazon"}
@@ -24,7 +23,7 @@ def forecast_table(pool: Pool, points: Points, result: Forecast, target: str, ho
         {
             "log": np.array([log.name for log in pool.logs], object)[points.log],
             "row": np.concatenate([log.file_rows for log in pool.logs])[at],
-            "actual": pool.values[at, FIELDS.index(target)],
+            "actual": actual_values(pool, points, target, horizon),
             **result._asdict(),
             "span": spans[points.log],
         }

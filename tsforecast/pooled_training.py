@@ -22,7 +22,7 @@ from tsforecast.forecast import Forecast
 from tsforecast.losses import QUANTILES
 from tsforecast.options import Task
 from tsforecast.pooled import Calibration, Design, Model, Network, believe, conclude, forecast, network_inputs
-from tsforecast.windows import TEST_FROM, WINDOW, Points, Pool, carry_forward
+from tsforecast.windows import TEST_FROM, WINDOW, Points, Pool, actual_values, carry_forward
 
 HELD_OUT_FROM = 0.72
 BATCH_SIZE, EPOCHS, LEARNING_RATE, WEIGHT_DECAY = 256, 14, 3e-3, 0.5
@@ -103,10 +103,6 @@ def train_pooled(
     return _with_margin(model, pool, held_out if share else earlier)
 
 
-def actual_values(pool: Pool, points: Points, target: str, horizon: int) -> np.ndarray:
-    return pool.values[pool.positions(points) + horizon, FIELDS.index(target)]
-
-
 def describe(pool: Pool, points: Points, design: Design) -> Calibration:
     """The fields and changes at these points, with full trust and no margin."""
     at = pool.positions(points)
@@ -168,9 +164,10 @@ def _loss(design: Design, variables: Variables, batch: Any, key: Array, step: Ar
         variables, images, side, training=True, rngs={"dropout": dropout_key}, mutable=["batch_stats"]
     )
 
-    change = (future - last[:, : len(TARGETS)]) / calibration.scale
+    moved = future - last[:, : len(TARGETS)]
+    change = moved / calibration.scale
     weight = jnp.isfinite(change) * np.where(np.arange(len(TARGETS)) == design.field, 1, OTHER_INDICATORS_WEIGHT)
     squared = jnp.mean(jnp.sum(weight * (outputs[..., : len(TARGETS)] - jnp.nan_to_num(change)) ** 2, axis=-1))
-    rungs = on_ladder((future - last[:, : len(TARGETS)])[:, design.field] / calibration.unit)
+    rungs = on_ladder(moved[:, design.field] / calibration.unit)
     surprise = optax.softmax_cross_entropy(outputs[..., len(TARGETS) :] + jnp.log(calibration.prior), rungs)
     return squared + LADDER_WEIGHT * surprise.mean(), ({}, updated)

@@ -73,6 +73,11 @@ class Pool:
         return points.where(usable & np.isfinite(self.values[at + horizon, field]))
 
 
+def actual_values(pool: Pool, points: Points, target: str, horizon: int) -> np.ndarray:
+    """The reading that each point forecasts."""
+    return pool.values[pool.positions(points) + horizon, FIELDS.index(target)]
+
+
 def usual_step(window: Array) -> Array:
     """The median seconds between a (WINDOW, field) window's rows; 1 where the log has no times."""
     steps = jnp.abs(jnp.nan_to_num(window[1:, -1], nan=1))

@@ -36,8 +36,7 @@ def real_codec(
 ) -> Codec:
     """Codewords of `size` reals: each path's gain (real, imaginary), angle and delay, then zeros."""
     require(size >= 4, f"a path takes 4 real numbers, and the codeword has {size}")
-    layout = Layout(antennas, taps, tones)
-    _check_tones(layout)
+    layout = _checked_layout(antennas, taps, tones)
     limit = min(size // 4, MAX_PATHS)
 
     def encode(channels: np.ndarray) -> np.ndarray:
@@ -59,8 +58,7 @@ def bit_codec(
 ) -> Codec:
     """Reports of exactly `bits` bits, as (sample, bit) arrays of 0 and 1."""
     check_bits(bits, MIN_BITS)
-    layout = Layout(antennas, taps, tones)
-    _check_tones(layout)
+    layout = _checked_layout(antennas, taps, tones)
 
     def encode(channels: np.ndarray) -> np.ndarray:
         return write_reports(fit_reports(channels, layout, bits), layout, bits)
@@ -123,11 +121,9 @@ def _join(order: np.ndarray, *parts: np.ndarray) -> np.ndarray:
     return np.concatenate(padded)[order]
 
 
-def _check_tones(layout: Layout) -> None:
-    require(
-        layout.taps <= layout.tones <= 2**16 - 1,
-        f"--tones must be from the {layout.taps} taps to 65535, not {layout.tones}",
-    )
+def _checked_layout(antennas: int, taps: int, tones: int) -> Layout:
+    require(taps <= tones <= 2**16 - 1, f"--tones must be from the {taps} taps to 65535, not {tones}")
+    return Layout(antennas, taps, tones)
 
 
 @partial(jax.jit, static_argnames="tones")

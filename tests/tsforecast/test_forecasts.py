@@ -14,9 +14,9 @@ from tsforecast.logs.simulated import simulate_logs
 from tsforecast.losses import QUANTILES, pinball
 from tsforecast.options import Task
 from tsforecast.pooled import forecast
-from tsforecast.pooled_training import actual_values, forecast_points, train_pooled
+from tsforecast.pooled_training import forecast_points, train_pooled
 from tsforecast.store import load_model
-from tsforecast.windows import Pool, carry_forward
+from tsforecast.windows import Pool, actual_values, carry_forward
 
 LOGS = simulate_logs(count=6)
 TASK = Task(horizon=2, epochs=6)
