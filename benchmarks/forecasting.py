@@ -21,10 +21,10 @@ from timing import Row, compare, copy_weights, jostled, seconds_of
 from chanlab_common.batches import workers
 from chanlab_common.memory import keep_freed_memory
 from tsforecast import paper, streaming
-from tsforecast.cnns import CNNS
 from tsforecast.logs.log import make_rows
 from tsforecast.logs.simulated import simulate_logs
 from tsforecast.losses import QUANTILES
+from tsforecast.networks.cnns import CNNS
 from tsforecast.options import Task
 from tsforecast.pooled import IMAGE_FEATURES, Design, Model, Network, network_inputs
 from tsforecast.pooled_training import describe, random_variables

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from chanlab_common.terminal import say
+from chanlab_commands.terminal import say
 from tsforecast.columns import TARGETS
 from tsforecast.logs.simulated import simulate_logs
 

@@ -53,8 +53,8 @@ def time_part(part: Part, cap_seconds: float) -> None:
     import jax
     import torch
 
+    from chanlab_commands.terminal import say, show_table
     from chanlab_common.batches import workers
-    from chanlab_common.terminal import say, show_table
 
     jax.config.update("jax_enable_compilation_cache", False)
     torch.set_num_threads(workers())

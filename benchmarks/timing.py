@@ -12,7 +12,7 @@ import torch
 
 from chanlab_common.batch_norm import BatchNorm
 from chanlab_common.convolution import Conv
-from tsforecast.layers import PooledConv
+from tsforecast.networks.layers import PooledConv
 
 ROUNDS, ROUND_SECONDS = 5, 0.15
 

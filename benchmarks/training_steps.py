@@ -13,7 +13,7 @@ from timing import Row, compare, copy_weights, in_both_layouts, jostled
 from chanlab_common.optimizers import adam
 from chanlab_common.training import init_state, train_step
 from csifb.baselines.networks import CRNet, CsiNet
-from tsforecast.cnns import ResNet20, ShallowCNN
+from tsforecast.networks.cnns import ResNet20, ShallowCNN
 
 NETWORKS: dict[str, tuple[Any, Callable[[], torch.nn.Module], tuple[int, ...]]] = {
     "shallow CNN": (ShallowCNN(3), peers.shallow_cnn, (32,)),

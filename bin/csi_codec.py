@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-from csifb.commands.csi_codec import main
+from chanlab_commands.csi.csi_codec import main
 
 if __name__ == "__main__":
     main()

@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-from tsforecast.commands.forecast_cqi import main
+from chanlab_commands.forecast.forecast_cqi import main
 
 if __name__ == "__main__":
     main()

@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-from csifb.commands.generate_csi import main
+from chanlab_commands.csi.generate_csi import main
 
 if __name__ == "__main__":
     main()

@@ -1,5 +1,5 @@
 #!/usr/bin/env python
-from csifb.commands.train_baseline import main
+from chanlab_commands.csi.train_baseline import main
 
 if __name__ == "__main__":
     main()

@@ -1,1 +1,1 @@
-"""The commands that span both jobs. They stand above csifb and tsforecast, which never import each other."""
+"""Every command and table: flags, progress bars, printing and run folders. JAX is imported only after parsing."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from chanlab_common.cli import run_command
+from chanlab_commands.cli import run_command
 from chanlab_common.errors import require
 
 

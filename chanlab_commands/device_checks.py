@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import jax
 
+from chanlab_commands.terminal import progress_bar, say, show_table
 from chanlab_common.errors import require
-from chanlab_common.terminal import progress_bar, say, show_table
 from csifb.baselines import options as baseline_options
 from csifb.baselines.training import train_baseline
 from csifb.datasets import simulate

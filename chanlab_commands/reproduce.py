@@ -7,16 +7,16 @@ from typing import Literal
 
 from tyro.conf import Positional
 
-from chanlab_common.cli import run_command
-from chanlab_common.study import Study
+from chanlab_commands.cli import run_command
+from chanlab_commands.tables.study import Study
 
 TABLES = {
-    "csi-methods": "csifb.tables.methods:table",
-    "beta-annealing": "csifb.tables.annealing:table",
-    "link-noise": "csifb.tables.link_noise:table",
-    "rate-distortion": "csifb.tables.rate_distortion:table",
-    "forecast-grid": "tsforecast.tables.grid:table",
-    "forecast-baselines": "tsforecast.tables.baselines:table",
+    "csi-methods": "chanlab_commands.tables.csi_methods:table",
+    "beta-annealing": "chanlab_commands.tables.annealing:table",
+    "link-noise": "chanlab_commands.tables.link_noise:table",
+    "rate-distortion": "chanlab_commands.tables.rate_distortion:table",
+    "forecast-grid": "chanlab_commands.tables.forecast_grid:table",
+    "forecast-baselines": "chanlab_commands.tables.forecast_baselines:table",
 }
 
 
@@ -33,8 +33,8 @@ class Options(Study):
 
 def reproduce(options: Options) -> None:
     options.check()
-    from chanlab_common.runs import settings_of
-    from chanlab_common.tables import CELLS, check_table_folder, write_table
+    from chanlab_commands.runs import settings_of
+    from chanlab_commands.tables.writing import CELLS, check_table_folder, write_table
 
     folder = options.out or Path("runs", f"tables-{options.budget}".removesuffix("-default"))
     check_table_folder(folder, options.table)

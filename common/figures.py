@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from chanlab_common.files import atomic_path
+from chanlab_common.storage.files import atomic_path
 
 
 def new_figure(title: str, width: float, height: float) -> Figure:

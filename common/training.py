@@ -13,9 +13,9 @@ from jax import Array
 from jax.tree_util import Partial
 
 from chanlab_common.batches import Progress, no_progress
-from chanlab_common.checkpoints import Checkpoints
 from chanlab_common.devices import agreed, from_first, local_copy, on_first_process, replicate, shard
 from chanlab_common.errors import InputError
+from chanlab_common.storage.checkpoints import Checkpoints
 
 Variables = dict[str, Any]
 """Flax collections. "params" is trained; any other is constant, or updated by the loss."""

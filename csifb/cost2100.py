@@ -14,7 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, random
 
-from csifb.atoms import BENCHMARK_TONES, render
+from csifb.channels.atoms import render
+from csifb.channels.grid import BENCHMARK_TONES
 from csifb.domains import normalise
 
 LIGHT_SPEED = 3e8

@@ -9,14 +9,14 @@ import jax
 import numpy as np
 from jax import Array
 
+from chanlab_commands.terminal import progress_bar
 from chanlab_common.batches import Progress, map_blocks, map_chunks, no_progress
 from chanlab_common.compilation import quick_jit
 from chanlab_common.errors import reading, require
-from chanlab_common.model_files import fingerprint
-from chanlab_common.terminal import progress_bar
-from csifb.array_files import MAX_FILE_VALUES, choose_array, read_variables
-from csifb.atoms import BENCHMARK_TONES
+from chanlab_common.storage.model_files import fingerprint
 from csifb.channel_files import MAX_SIDE, open_channels, read_channels
+from csifb.channel_files.array_files import MAX_FILE_VALUES, choose_array, read_variables
+from csifb.channels.grid import BENCHMARK_TONES
 from csifb.cost2100 import SCENARIOS, draw_channel
 from csifb.metrics import RHO_TONES
 

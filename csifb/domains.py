@@ -6,6 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from csifb.channels import Channels
+from csifb.codec import array_module
+
 
 def to_angle_delay(response: ArrayLike, taps: int, xp: Any = jnp) -> Array:
     """Equation 2 with truncation: (..., antenna, subcarrier) to (..., angle, delay), keeping `taps` taps.
@@ -27,6 +30,13 @@ def to_spatial_frequency(channel: ArrayLike, subcarriers: int, xp: Any = jnp) ->
         raise ValueError(f"{channel.shape[-1]} taps do not fit in {subcarriers} subcarriers")
     antennas = xp.fft.fft(xp.fft.ifftshift(channel, axes=-2), axis=-2, norm="ortho")
     return xp.fft.fft(antennas, n=subcarriers, axis=-1, norm="ortho")
+
+
+def response_of(channels: Channels) -> Any:
+    """The (..., rx, tx, subcarrier) response of channels in either domain."""
+    if channels.grid.domain == "frequency":
+        return channels.values
+    return to_spatial_frequency(channels.values, channels.grid.subcarriers, array_module(channels))[..., None, :, :]
 
 
 def normalise(channel: ArrayLike) -> Array:

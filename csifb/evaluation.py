@@ -8,11 +8,11 @@ import numpy as np
 from jax import Array
 
 from chanlab_common.batches import map_blocks, map_chunks
+from csifb.baselines.line_precoding import Precoders, dominant_precoders, full_band, missed_share, sgcs, subband_of
 from csifb.codec import Codec
 from csifb.domains import normalise
 from csifb.link import awgn
 from csifb.metrics import RHO_TONES, cosine_similarity, first_tones, relative_error
-from csifb.precoding import Precoders, dominant_precoders, full_band, missed_share, sgcs, subband_of
 
 
 class Score(NamedTuple):

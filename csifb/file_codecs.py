@@ -9,7 +9,7 @@ import jax
 
 from chanlab_common.batches import Progress
 from chanlab_common.errors import InputError
-from csifb.bitstream import MODEL_ID_BYTES, Header
+from csifb.bits.bitstream import MODEL_ID_BYTES, Header
 from csifb.codec import Codec
 
 
@@ -27,7 +27,7 @@ def find_method(name: str, antennas: int, taps: int, tones: int) -> Method:
     """The path codec for these sizes if the name is "paths", or else the network at that path, with its own."""
     if name == "paths":
         return _paths(antennas, taps, tones)
-    from chanlab_common.model_files import model_kind
+    from chanlab_common.storage.model_files import model_kind
 
     path = Path(name)
     return _baseline(path) if path.suffix == ".h5" or model_kind(path) == "baseline" else _prvnet(path)
@@ -45,7 +45,7 @@ def _paths(antennas: int, taps: int, tones: int) -> Method:
 
 
 def _prvnet(folder: Path) -> Method:
-    from chanlab_common.model_files import fingerprint
+    from chanlab_common.storage.model_files import fingerprint
     from csifb.prvnet.bits import bit_codec
     from csifb.prvnet.store import load_model, prvnet_codec
 

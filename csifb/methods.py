@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from chanlab_commands.terminal import progress_bar
 from chanlab_common.complexity import count_macs, count_parameters
-from chanlab_common.terminal import progress_bar
 from csifb.baselines import autoencoder, etype2, sensing
 from csifb.baselines import options as baseline_options
+from csifb.baselines.pca import MAX_FIT_SAMPLES, pca_codec
 from csifb.baselines.training import train_baseline
-from csifb.codec import Codec, codeword_size
+from csifb.codec import Codec
+from csifb.options import codeword_size
 from csifb.paths import codec as paths
-from csifb.pca import MAX_FIT_SAMPLES, pca_codec
 from csifb.prvnet import bits, network, store
 from csifb.prvnet import options as prvnet_options
 from csifb.prvnet.training import train_prvnet

@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from csifb.atoms import BENCHMARK_TONES
+from csifb.channels.grid import BENCHMARK_TONES
 
 RHO_TONES = 125
 

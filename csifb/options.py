@@ -2,11 +2,31 @@
 
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, Literal
 
-from chanlab_common.errors import require
-from csifb.codec import parse_ratio
+from chanlab_common.errors import InputError, require
+
+
+def parse_ratio(ratio: str | float) -> Fraction:
+    """A compression ratio, from text such as "1/16" or "0.0625"."""
+    try:
+        share = Fraction(ratio)
+    except (ValueError, ZeroDivisionError, OverflowError) as error:
+        raise InputError(f"the ratio {ratio!r} is not a fraction such as 1/16") from error
+    require(0 < share < 1, f"the ratio {ratio} must lie between 0 and 1, as 1/16 does")
+    return share
+
+
+def codeword_size(ratio: str | float, antennas: int, taps: int) -> int:
+    """M = ratio * 2 * antennas * taps."""
+    size = parse_ratio(ratio) * 2 * antennas * taps
+    require(
+        size.denominator == 1 and size % 2 == 0,
+        f"the ratio {ratio} of {2 * antennas * taps} real numbers is {float(size):g}, not an even whole number",
+    )
+    return int(size)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,56 +1,60 @@
 """Precoders by subband, and SGCS: how well a report lets the base station steer."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from csifb.atoms import BENCHMARK_TONES
-from csifb.domains import to_spatial_frequency
-
-SUBBANDS = 13
-
-
-class Precoders(NamedTuple):
-    """What a codebook decodes to: unit (sample, antenna, subband) vectors, with no phase or scale of their own."""
-
-    vectors: np.ndarray
+from chanlab_common.errors import require
+from csifb.channels import Channels, Precoders
+from csifb.channels.arrays import values_of
+from csifb.codec import array_module
+from csifb.domains import response_of
 
 
-def full_band(channels: np.ndarray) -> np.ndarray:
-    """(sample, antenna, tone): the response of (sample, angle, delay) channels on the benchmark's 257 tones."""
-    return np.asarray(to_spatial_frequency(channels, max(BENCHMARK_TONES, channels.shape[-1]), xp=np))
+def precoders_of(channels: Channels | Precoders, rank: int = 1) -> Precoders:
+    """The `rank` leading eigenvectors of each subband's sum of H^H H, strongest first: (..., layer, tx, subband).
 
-
-def subband_of(tones: int) -> np.ndarray:
-    """Each tone's subband. Their widths differ by one tone at most."""
-    return np.arange(tones) * SUBBANDS // tones
-
-
-def dominant_precoders(response: np.ndarray) -> Precoders:
-    """The dominant eigenvector of each subband's sum of H^H H, for a (sample, antenna, tone) response."""
-    subbands, vectors = subband_of(response.shape[-1]), []
-    for subband in range(SUBBANDS):
-        columns = response[..., subbands == subband].conj()
-        # The tones' Gram matrix has the same leading direction, and is the smaller of the two.
-        weights = np.linalg.eigh(columns.conj().mT @ columns)[1][..., -1:]
-        vectors.append(columns @ weights)
-    return unit_precoders(np.concatenate(vectors, axis=-1))
-
-
-def unit_precoders(vectors: np.ndarray) -> Precoders:
-    return Precoders(vectors / np.maximum(np.linalg.norm(vectors, axis=-2, keepdims=True), 1e-30))
-
-
-def sgcs(truth: Precoders, estimate: Precoders) -> np.ndarray:
-    """Each sample's squared generalised cosine similarity: the mean over subbands of |w^H v|^2."""
-    return np.mean(np.abs(np.sum(truth.vectors.conj() * estimate.vectors, axis=-2)) ** 2, axis=-1)
-
-
-def missed_share(response: np.ndarray, estimate: np.ndarray) -> np.ndarray:
-    """Each sample's relative error, had every tone of the estimate its best complex gain for free.
-
-    Both are (sample, antenna, tone). It is the one NMSE that a precoder can be given.
+    Of precoders, it takes the first `rank` layers. A zero channel gives zeros.
     """
-    truth, direction = response.astype(np.complex128), unit_precoders(estimate.astype(np.complex128)).vectors
-    caught = np.sum(np.abs(np.sum(direction.conj() * truth, axis=-2)) ** 2, axis=-1)
-    return 1 - caught / np.maximum(np.sum(np.abs(truth) ** 2, axis=(-2, -1)), 1e-300)
+    grid, xp = channels.grid, array_module(channels)
+    if isinstance(channels, Precoders):
+        require(1 <= rank <= channels.shape[-3], f"precoders of {channels.shape[-3]} layers have no rank {rank}")
+        return Precoders(unit_vectors(channels.values[..., :rank, :, :]), grid)
+    most = min(grid.rx, grid.panel.ports)
+    require(1 <= rank <= most, f"{grid.rx} rx antennas and {grid.panel.ports} ports allow rank 1 to {most}, not {rank}")
+    rows = subband_rows(channels)
+    rows = rows / xp.maximum(xp.abs(rows).max(axis=(-2, -1), keepdims=True), np.finfo(rows.dtype).tiny)
+    # Of the two Gram matrices, which share their leading directions, the smaller is solved.
+    if rows.shape[-2] < rows.shape[-1]:
+        vectors = rows.conj().mT @ xp.linalg.eigh(rows @ rows.conj().mT)[1][..., : -rank - 1 : -1]
+    else:
+        vectors = xp.linalg.eigh(rows.conj().mT @ rows)[1][..., : -rank - 1 : -1] * rows.any((-2, -1), keepdims=True)
+    return Precoders(unit_vectors(xp.swapaxes(vectors, -1, -3)), grid)
+
+
+def subband_rows(channels: Channels) -> Any:
+    """(..., subband, row, tx): the rows of H at all of a subband's subcarriers. Narrower subbands end in zeros."""
+    grid, response = channels.grid, response_of(channels)
+    widths = np.bincount(grid.subband_of)
+    places = np.arange(widths.max())
+    index = np.minimum((np.cumsum(widths) - widths)[:, None] + places, grid.subcarriers - 1)
+    rows = array_module(channels).moveaxis(response[..., index] * (places < widths[:, None]), (-2, -1), (-4, -3))
+    return rows.reshape(*rows.shape[:-3], -1, grid.panel.ports)
+
+
+def unit_vectors(vectors: Any) -> Any:
+    """(..., tx, subband) columns at unit norm. A zero column stays zero, with a finite gradient."""
+    xp = array_module(vectors)
+    peak = xp.abs(vectors).max(axis=-2, keepdims=True)
+    vectors = vectors / xp.where(peak > 0, peak, 1)
+    power = xp.sum(vectors.real**2 + vectors.imag**2, axis=-2, keepdims=True)
+    return vectors / xp.sqrt(xp.where(power > 0, power, 1))
+
+
+def sgcs(truth: Any, estimate: Any) -> Any:
+    """The squared generalised cosine similarity: the mean over subbands of |w^H v|^2 / (|w|^2 |v|^2).
+
+    It maps two (..., layer, tx, subband) arrays or `Precoders` to (..., layer).
+    """
+    inner = (unit_vectors(values_of(truth)).conj() * unit_vectors(values_of(estimate))).sum(axis=-2)
+    return (inner.real**2 + inner.imag**2).mean(axis=-1)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from chanlab_common.checkpoints import Checkpoints
+from chanlab_commands.terminal import progress_bar
 from chanlab_common.complexity import count_macs, count_parameters
 from chanlab_common.devices import on_first_process
 from chanlab_common.errors import require
-from chanlab_common.terminal import progress_bar
+from chanlab_common.storage.checkpoints import Checkpoints
 from tsforecast import paper, pooled, regressions
 from tsforecast.columns import COLUMNS, FIELDS
 from tsforecast.evaluation import CSV_COLUMNS, forecast_table

@@ -19,13 +19,13 @@ from chanlab_common.complexity import count_macs, count_parameters
 from chanlab_common.errors import require
 from chanlab_common.optimizers import adam, with_traced
 from chanlab_common.training import Loss, Variables, fit, out_of_patience
-from tsforecast.cnns import CNNS
 from tsforecast.forecast import Forecast
 from tsforecast.images import stack_images
 from tsforecast.logs.log import Log
 from tsforecast.losses import QUANTILES, mean_squared_error, pinball
+from tsforecast.networks.cnns import CNNS
+from tsforecast.networks.sequences import CNN1D, StatefulLSTM
 from tsforecast.options import Task
-from tsforecast.sequence_networks import CNN1D, StatefulLSTM
 from tsforecast.windows import TEST_FROM, WINDOW, Points, Pool
 
 BATCH_SIZES = {"paper": 32, "cnn1d": 128, "lstm": 1}

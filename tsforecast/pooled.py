@@ -11,14 +11,14 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
-from tsforecast.cnns import CNNS
 from tsforecast.columns import COLUMNS, FIELDS, TARGETS
 from tsforecast.distribution import LADDER, lower_bound, quantile
 from tsforecast.features import side_inputs
 from tsforecast.forecast import Forecast
 from tsforecast.images import stack_images
-from tsforecast.layers import dropout
 from tsforecast.losses import QUANTILES
+from tsforecast.networks.cnns import CNNS
+from tsforecast.networks.layers import dropout
 from tsforecast.windows import WINDOW, carry_forward, is_usable
 
 IMAGE_FEATURES = 8

@@ -11,8 +11,8 @@ import optax
 from jax import Array
 
 from chanlab_common.batches import Progress, map_chunks, no_progress, shuffled_indices, steps_per_epoch
-from chanlab_common.checkpoints import Checkpoints
 from chanlab_common.optimizers import adam, warmup_then_decay
+from chanlab_common.storage.checkpoints import Checkpoints
 from chanlab_common.training import Variables, fit
 from tsforecast.calibration import MIN_HELD_OUT, conformal_margin, trust
 from tsforecast.columns import FIELDS, TARGETS

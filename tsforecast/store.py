@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 
 from chanlab_common.errors import reading
-from chanlab_common.model_files import check_shapes, read_model, write_model
+from chanlab_common.storage.model_files import check_shapes, read_model, write_model
 from tsforecast.pooled import Calibration, Design, Model
 from tsforecast.pooled_training import random_variables
 

@@ -10,10 +10,10 @@ import jax
 import numpy as np
 import pandas as pd
 
+from chanlab_commands.terminal import progress_bar
 from chanlab_common.batches import workers
 from chanlab_common.errors import InputError, reading, require
-from chanlab_common.files import atomic_path
-from chanlab_common.terminal import progress_bar
+from chanlab_common.storage.files import atomic_path
 from tsforecast import paper
 from tsforecast.evaluation import forecast_table
 from tsforecast.forecast import Forecast

@@ -13,7 +13,7 @@ from jax import Array
 
 from chanlab_common.batches import Progress, map_chunks, no_progress
 from chanlab_common.errors import reading, require
-from chanlab_common.model_files import MAX_MODEL_BYTES, check_shapes, read_model, write_model
+from chanlab_common.storage.model_files import MAX_MODEL_BYTES, check_shapes, read_model, write_model
 from csifb.baselines.networks import NETWORKS, Autoencoder
 from csifb.codec import Codec
 from csifb.domains import from_planes, normalise, to_planes

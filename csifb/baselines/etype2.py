@@ -13,9 +13,9 @@ import numpy as np
 from chanlab_common.batches import Progress, map_blocks, no_progress
 from chanlab_common.errors import require
 from csifb.baselines.etype2_report import COMBINATIONS, OVERSAMPLING, Layout, Report, read_report, write_report
+from csifb.baselines.line_precoding import SUBBANDS, Precoders, dominant_precoders, full_band, sgcs, unit_precoders
 from csifb.codec import Codec
 from csifb.domains import normalise
-from csifb.precoding import SUBBANDS, Precoders, dominant_precoders, full_band, sgcs, unit_precoders
 
 PHASE_ROUNDS = 4
 

@@ -14,7 +14,7 @@ from jax import Array
 
 from chanlab_common.batch_norm import BatchNorm
 from chanlab_common.convolution import Conv
-from chanlab_common.products import transposed
+from chanlab_common.convolution.products import transposed
 
 activation = partial(nn.leaky_relu, negative_slope=0.3)
 glorot = nn.initializers.glorot_uniform()

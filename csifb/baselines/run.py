@@ -3,14 +3,14 @@
 from functools import partial
 from pathlib import Path
 
+from chanlab_commands.csi.train_baseline import Options
+from chanlab_commands.csi.training_run import Outcome, run_training
+from chanlab_commands.terminal import progress_bar
 from chanlab_common.complexity import count_parameters
-from chanlab_common.terminal import progress_bar
 from csifb.baselines.autoencoder import autoencoder_codec, save_model
 from csifb.baselines.networks import NETWORKS
 from csifb.baselines.training import train_baseline
-from csifb.commands.train_baseline import Options
 from csifb.datasets import Splits
-from csifb.run import Outcome, run_training
 
 
 def train_and_evaluate(options: Options) -> Path:

@@ -11,14 +11,14 @@ import optax
 from jax import Array
 
 from chanlab_common.batches import Progress, no_progress, shuffled_batches, steps_per_epoch
-from chanlab_common.checkpoints import Checkpoints
 from chanlab_common.optimizers import adam, warmup_then_decay
+from chanlab_common.storage.checkpoints import Checkpoints
 from chanlab_common.training import History, Loss, Variables, fit, validation_interval
 from csifb.baselines.autoencoder import Model, autoencoder_codec, random_variables, to_maps
 from csifb.baselines.networks import NETWORKS, Autoencoder
 from csifb.baselines.options import Training
-from csifb.codec import codeword_size
 from csifb.evaluation import score
+from csifb.options import codeword_size
 
 VALIDATIONS, VALIDATION_SAMPLES = 10, 512
 

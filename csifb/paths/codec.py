@@ -14,9 +14,9 @@ from jax import Array
 from chanlab_common.batches import Progress, map_chunks, no_progress
 from chanlab_common.compilation import quick_jit
 from chanlab_common.errors import require
-from csifb.atoms import BENCHMARK_TONES
+from csifb.bits.budget import blockwise_codec, check_bits
+from csifb.channels.grid import BENCHMARK_TONES
 from csifb.codec import Codec, check_shape
-from csifb.coding import blockwise_codec, check_bits
 from csifb.domains import normalise
 from csifb.paths import pursuit
 from csifb.paths.quantiser import dequantise, quantisation_error, quantise

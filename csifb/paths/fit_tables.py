@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import scipy.ndimage
 
-from csifb.arithmetic import frequencies
+from csifb.bits.arithmetic import frequencies
 from csifb.datasets import simulate
 from csifb.paths.codec import fit_reports
 from csifb.paths.syntax import TABLE_SHAPES, Layout, level_symbols, place_symbols

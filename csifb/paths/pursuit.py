@@ -10,7 +10,8 @@ import numpy as np
 import scipy.special
 from jax import Array
 
-from csifb.atoms import BENCHMARK_TONES, render
+from csifb.channels.atoms import render
+from csifb.channels.grid import BENCHMARK_TONES
 from csifb.domains import normalise
 from csifb.paths.refine import Paths, centred_planes, kernels, matmul, refine, synthesise
 

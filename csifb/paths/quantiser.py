@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from csifb.coding import finest_step
+from csifb.bits.budget import finest_step
 from csifb.paths.pursuit import residual_of
 from csifb.paths.refine import DELAY_MARGIN, Paths, solve_gains
 from csifb.paths.syntax import (

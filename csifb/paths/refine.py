@@ -1,6 +1,6 @@
 """Least squares on a set of paths: exact gains, and Levenberg-Marquardt steps on angles and delays.
 
-All works on one *centred* channel (see `csifb.atoms`), held as real (angle, 2 * delay) planes. Atoms are then
+All works on one *centred* channel (see `csifb.channels.atoms`), held as real (angle, 2 * delay) planes. Atoms are then
 real, and their Gram matrix is the elementwise product of one for the angles and one for the delays. Gains are
 eliminated (variable projection), which leaves a system of 2 unknowns a path.
 """
@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 
-from csifb.atoms import dirichlet, grid_phase
+from csifb.channels.atoms import dirichlet, grid_phase
 
 DELAY_MARGIN = 2
 """Paths may lie this many taps outside the kept ones, since their side lobes reach in."""

@@ -13,7 +13,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from csifb.arithmetic import NO_SYMBOL, SLACK_BITS, TABLE_TOTAL, Unpacker, cumulative, pack, tabled_share, uniform_share
+from csifb.bits.arithmetic import (
+    NO_SYMBOL,
+    SLACK_BITS,
+    TABLE_TOTAL,
+    Unpacker,
+    cumulative,
+    pack,
+    tabled_share,
+    uniform_share,
+)
 
 STEPS, SECTORS, CELLS, CLASSES = 128, 32, 36, 28
 MAX_PATHS, BITS_A_PATH = 256, 15

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from chanlab_common.batches import Progress, map_chunks, no_progress
-from csifb.arithmetic import (
+from csifb.bits.arithmetic import (
     SLACK_BITS,
     TABLE_TOTAL,
     Unpacker,
@@ -23,8 +23,8 @@ from csifb.arithmetic import (
     tabled_share,
     uniform_share,
 )
+from csifb.bits.budget import blockwise_codec, check_bits, finest_step
 from csifb.codec import Codec
-from csifb.coding import blockwise_codec, check_bits, finest_step
 from csifb.prvnet import alignment
 from csifb.prvnet.network import Architecture, Model
 from csifb.prvnet.store import prvnet_codec

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from chanlab_common.errors import require
-from csifb.codec import parse_ratio
-from csifb.options import Schedule
+from csifb.options import Schedule, parse_ratio
 
 RECIPES: dict[str, dict[str, Any]] = {
     "quick": {

@@ -3,13 +3,13 @@
 from functools import partial
 from pathlib import Path
 
+from chanlab_commands.csi.train_prvnet import Options
+from chanlab_commands.csi.training_run import Outcome, run_training
+from chanlab_commands.terminal import progress_bar
 from chanlab_common.complexity import count_parameters
-from chanlab_common.terminal import progress_bar
-from csifb.commands.train_prvnet import Options
 from csifb.datasets import Splits
 from csifb.prvnet.store import prvnet_codec, save_model
 from csifb.prvnet.training import train_prvnet, validation_figures
-from csifb.run import Outcome, run_training
 
 
 def train_and_evaluate(options: Options) -> Path:

@@ -8,8 +8,8 @@ import numpy as np
 from jax import Array
 
 from chanlab_common.errors import require
+from csifb.baselines.pca import principal_axes
 from csifb.domains import normalise
-from csifb.pca import principal_axes
 from csifb.prvnet import alignment
 from csifb.prvnet.network import Architecture, Model, code_positions, random_variables
 

@@ -8,7 +8,7 @@ import jax
 
 from chanlab_common.batches import Progress, map_chunks, no_progress
 from chanlab_common.errors import reading
-from chanlab_common.model_files import check_shapes, read_model, write_model
+from chanlab_common.storage.model_files import check_shapes, read_model, write_model
 from csifb.codec import Codec
 from csifb.prvnet.network import Architecture, Model, decode, encode, random_variables
 

@@ -12,8 +12,8 @@ import optax
 from jax import Array
 
 from chanlab_common.batches import Progress, map_chunks, no_progress, shuffled_batches, steps_per_epoch
-from chanlab_common.checkpoints import Checkpoints
 from chanlab_common.optimizers import adam, warmup_then_decay
+from chanlab_common.storage.checkpoints import Checkpoints
 from chanlab_common.training import (
     Diverged,
     Fit,
@@ -25,9 +25,9 @@ from chanlab_common.training import (
     out_of_patience,
     validation_interval,
 )
-from csifb.codec import codeword_size
 from csifb.domains import normalise
 from csifb.metrics import relative_error
+from csifb.options import codeword_size
 from csifb.prvnet.network import Architecture, Model, decode, encode
 from csifb.prvnet.objective import annealed_beta, kl_divergence, objective
 from csifb.prvnet.options import MOST_EPOCHS, MOST_STEPS, Training

@@ -69,8 +69,8 @@ def test_files_past_each_limit_are_refused_in_little_memory(tmp_path):
 import json, resource
 from pathlib import Path
 from chanlab_common.errors import InputError
-from chanlab_common.model_files import model_kind
-from csifb.bitstream import read_stream
+from chanlab_common.storage.model_files import model_kind
+from csifb.bits.bitstream import read_stream
 from csifb.channel_files import read_channels
 from tsforecast.logs.sources import read_logs
 
@@ -92,7 +92,7 @@ def test_a_full_disk_gives_one_line_and_keeps_the_old_file(tmp_path):
     (tmp_path / "h.npy").write_text("old")
     program = """
 import resource
-from csifb.commands.generate_csi import main
+from chanlab_commands.csi.generate_csi import main
 resource.setrlimit(resource.RLIMIT_FSIZE, (10**6,) * 2)
 main(["--samples", "400", "--overwrite", "h.npy"])
 """

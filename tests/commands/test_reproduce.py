@@ -6,12 +6,12 @@ import pandas as pd
 import pytest
 
 from chanlab_commands.reproduce import main
-from chanlab_common.cells import Cell, run_cells
-from csifb.tables import annealing
-from csifb.tables import bench as csi
+from chanlab_commands.tables import annealing
+from chanlab_commands.tables import csi_bench as csi
+from chanlab_commands.tables import forecast_bench as forecasting
+from chanlab_commands.tables import forecast_grid as grid
+from chanlab_commands.tables.cells import Cell, run_cells
 from tsforecast import regressions
-from tsforecast.tables import bench as forecasting
-from tsforecast.tables import grid
 
 LOG = Path(__file__).parents[1] / "tsforecast/forms/headerless_cqi_column.csv"
 OWN_METHOD = """

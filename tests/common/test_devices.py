@@ -15,7 +15,7 @@ PROGRAM = """
 import json, os, sys
 from pathlib import Path
 import flax.linen as nn, jax, jax.numpy as jnp, numpy as np, optax
-from chanlab_common.checkpoints import Checkpoints
+from chanlab_common.storage.checkpoints import Checkpoints
 from chanlab_common.batch_norm import BatchNorm
 from chanlab_common.convolution import Conv
 from chanlab_common.devices import join_cluster, shard

@@ -6,12 +6,12 @@ import sys
 import numpy as np
 import pytest
 
-from chanlab_common import model_files
+from chanlab_commands.runs import default_folder, finish, run_folder
+from chanlab_commands.terminal import say, show_table
 from chanlab_common.errors import InputError
-from chanlab_common.files import atomic_path
-from chanlab_common.model_files import read_model, write_model
-from chanlab_common.runs import default_folder, finish, run_folder
-from chanlab_common.terminal import say, show_table
+from chanlab_common.storage import model_files
+from chanlab_common.storage.files import atomic_path
+from chanlab_common.storage.model_files import read_model, write_model
 
 
 def start(folder, rate=1, overwrite=False):
@@ -107,8 +107,9 @@ def test_users_text_stays_text(capsys):
 def test_commands_parse_without_jax_and_imports_change_no_setting(tmp_path):
     program = """
 import sys
-import chanlab_commands.check_device, chanlab_commands.reproduce, tsforecast.commands.forecast_cqi
-import csifb.commands.csi_codec, csifb.commands.generate_csi, csifb.commands.train_baseline, csifb.commands.train_prvnet
+import chanlab_commands.check_device, chanlab_commands.reproduce, chanlab_commands.forecast.forecast_cqi
+import chanlab_commands.csi.csi_codec, chanlab_commands.csi.generate_csi
+import chanlab_commands.csi.train_baseline, chanlab_commands.csi.train_prvnet
 assert "jax" not in sys.modules
 import flax.linen, importlib, jax, os, pkgutil
 before, environment = dict(jax.config.values), dict(os.environ)

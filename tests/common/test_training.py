@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chanlab_common.batches import map_chunks, shuffled_indices, steps_per_epoch
-from chanlab_common.checkpoints import Checkpoints
 from chanlab_common.errors import InputError
 from chanlab_common.optimizers import adam
+from chanlab_common.storage.checkpoints import Checkpoints
 from chanlab_common.training import Diverged, fit
 
 INPUTS = np.random.default_rng(0).normal(size=(64, 3)).astype(np.float32)

@@ -4,13 +4,13 @@ import jax
 import numpy as np
 import pytest
 
+from chanlab_commands.csi.csi_codec import main as codec
+from chanlab_commands.csi.train_baseline import main as train
 from chanlab_common.complexity import count_macs, count_parameters
 from chanlab_common.errors import InputError
 from csifb.baselines import autoencoder
 from csifb.baselines.networks import CRNet
 from csifb.channel_files import read_channels
-from csifb.commands.csi_codec import main as codec
-from csifb.commands.train_baseline import main as train
 from csifb.evaluation import evaluate, score
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import scipy.io
 
+from chanlab_commands.csi.generate_csi import main as generate
 from chanlab_common import memory
 from chanlab_common.errors import InputError
 from csifb.channel_files import read_channels, write_channels
-from csifb.commands.generate_csi import main as generate
 from csifb.datasets import read_splits
 from csifb.evaluation import score
 from csifb.metrics import first_tones

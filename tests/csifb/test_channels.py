@@ -6,15 +6,15 @@ import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
 
-from csifb.atoms import dirichlet
+from csifb.baselines.pca import pca_codec
 from csifb.channel_files import read_channels
+from csifb.channels.atoms import dirichlet
 from csifb.cost2100 import Rays, channel_of_rays
 from csifb.datasets import simulate
 from csifb.domains import to_angle_delay, to_spatial_frequency
 from csifb.evaluation import evaluate, score
 from csifb.link import awgn
 from csifb.metrics import cosine_similarity, nmse_db
-from csifb.pca import pca_codec
 
 
 def complex_normal(random, *shape):

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from csifb.bitstream import HEADER_BYTES, read_stream
+from chanlab_commands.csi.csi_codec import main
+from csifb.bits.bitstream import HEADER_BYTES, read_stream
 from csifb.channel_files import read_channels
-from csifb.commands.csi_codec import main
 from csifb.datasets import simulate
 from csifb.domains import to_spatial_frequency
 from csifb.evaluation import score

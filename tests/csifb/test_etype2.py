@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from chanlab_common.errors import InputError
 from csifb.baselines.etype2 import etype2_codec, layout_of, precoder, search
 from csifb.baselines.etype2_report import Report, read_report, subset_at, subset_index, used_bits, write_report
+from csifb.baselines.line_precoding import Precoders, dominant_precoders, full_band, sgcs, subband_of
 from csifb.domains import to_angle_delay
 from csifb.evaluation import evaluate, score
-from csifb.precoding import Precoders, dominant_precoders, full_band, sgcs, subband_of
 
 
 def test_payloads_are_the_sums_of_the_standards_widths():

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chanlab_common.errors import InputError
-from csifb import digital_link
-from csifb.arithmetic import TABLE_TOTAL, Unpacker, cumulative, frequencies, pack, tabled_share, uniform_share
+from csifb.bits import digital_link
+from csifb.bits.arithmetic import TABLE_TOTAL, Unpacker, cumulative, frequencies, pack, tabled_share, uniform_share
 from csifb.channel_files import read_channels
 from csifb.datasets import simulate
 from csifb.domains import normalise, to_angle_delay

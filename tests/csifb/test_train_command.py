@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from csifb.commands.csi_codec import main as codec
-from csifb.commands.train_prvnet import main as train
+from chanlab_commands.csi.csi_codec import main as codec
+from chanlab_commands.csi.train_prvnet import main as train
 from csifb.evaluation import score
 
 SCRIPT = Path(__file__).parents[2] / "bin" / "train_prvnet.py"

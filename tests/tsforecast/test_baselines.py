@@ -8,14 +8,14 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
+from chanlab_commands.forecast.forecast_cqi import main
 from tsforecast import paper, regressions
-from tsforecast.commands.forecast_cqi import main
 from tsforecast.forecasters import FORECASTERS
-from tsforecast.layers import PooledConv, dropout, largest_of_four
 from tsforecast.logs.log import Log, make_rows
 from tsforecast.logs.simulated import simulate_logs
+from tsforecast.networks.layers import PooledConv, dropout, largest_of_four
+from tsforecast.networks.sequences import StatefulLSTM
 from tsforecast.options import Task
-from tsforecast.sequence_networks import StatefulLSTM
 from tsforecast.windows import Pool
 
 WAVE = Log("wave", make_rows(cqi=np.round(8 + 5 * np.sin(np.arange(300) / 2)), elapsed=1), np.arange(300), {})

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from tsforecast.cnns import CNNS
+from tsforecast.networks.cnns import CNNS
 
 
 class Shallow(nn.Module):

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from chanlab_commands.forecast.forecast_cqi import main
 from tsforecast import paper, sweep
-from tsforecast.commands.forecast_cqi import main
 
 FORMS = Path(__file__).parent / "forms"
 MIXED = FORMS / "ucc_mixed_5g_lte.csv"

@@ -7,11 +7,11 @@ from sklearn.metrics import mean_pinball_loss
 
 from tsforecast import paper, streaming
 from tsforecast.calibration import conformal_margin, trust
-from tsforecast.cnns import CNNS
 from tsforecast.distribution import LADDER, on_ladder, quantile
 from tsforecast.logs.log import Log, make_rows
 from tsforecast.logs.simulated import simulate_logs
 from tsforecast.losses import QUANTILES, pinball
+from tsforecast.networks.cnns import CNNS
 from tsforecast.options import Task
 from tsforecast.pooled import forecast
 from tsforecast.pooled_training import forecast_points, train_pooled

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from chanlab_commands.terminal import progress_bar
 from chanlab_common.batches import Progress, no_progress
 from chanlab_common.errors import InputError, reading, require
-from chanlab_common.terminal import progress_bar
 from tsforecast.columns import TARGETS
 from tsforecast.logs.log import Log
 from tsforecast.logs.reader import Reading, keep_rows, on_network, parse_log

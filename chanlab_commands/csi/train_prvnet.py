@@ -1,0 +1,24 @@
+"""`train-prvnet`: train PRVNet, then score it beside PCA."""
+
+from dataclasses import dataclass
+
+from chanlab_commands.cli import run_command
+from csifb.options import RunOptions
+from csifb.prvnet.options import Training
+
+
+@dataclass(frozen=True)
+class Options(RunOptions):
+    """Train PRVNet, and score it beside PCA over a clean and a noisy link. Run it again to resume a killed run."""
+
+    training: Training
+
+
+def _train(options: Options) -> None:
+    from csifb.prvnet.run import train_and_evaluate
+
+    train_and_evaluate(options)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    run_command(Options, _train, arguments, distributed=True)

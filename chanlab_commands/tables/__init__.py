@@ -1,0 +1,1 @@
+"""The tables of `reproduce`. Each has `table(study, cells_folder)`."""

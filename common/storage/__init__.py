@@ -1,0 +1,1 @@
+"""Models, checkpoints and files that are never left half-written."""

@@ -1,1 +1,0 @@
-"""Command lines. Each imports JAX only after parsing, so that --help is quick."""

@@ -1,1 +1,0 @@
-"""The CSI tables of `reproduce`. Each module has `table(study, cells_folder)`."""

@@ -1,1 +1,0 @@
-"""The forecasting tables of `reproduce`. Each module has `table(study, cells_folder)`."""
