@@ -37,3 +37,8 @@ TIME_NAMES = ("timestamp", "datetime", "time", "timestampms", "timems", "epoch",
 NETWORK_NAMES = ("networktech", "networkmode", "networktype", "rat", "technology", "network")
 NETWORKS = {"5G": r"^(?:5G|NR)", "4G": r"^(?:4G|LTE)"}
 MISSING_MARKS = ("-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "unavailable")
+
+
+def field_name(name: str) -> str:
+    """What a schema calls a target or an input: standard names in lower case, and others as they are."""
+    return name.lower() if name.lower() in (*FIELDS, "throughput") else name

@@ -1,40 +1,86 @@
 """A log in memory."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
-from chanlab_common.errors import require
-from tsforecast.columns import COLUMNS, FIELDS
+from tsforecast.logs.schema import STANDARD, Schema
 
-_LOW, _HIGH = np.array([*((column.low, column.high) for column in COLUMNS.values()), (-1e30, 1e30)]).T
+GAP_SECONDS, GAP_STEPS = 5.0, 5.0
+"""A step in time, either way, is a long gap if it exceeds both: so many seconds, and so many usual steps."""
+Clock = Literal["seconds", "local", "utc"]
 
 
 class Log(NamedTuple):
-    """One recording, in file order."""
+    """One phone's rows of one recording, in time order."""
 
     name: str
+    """The file's name. The phones of one file share it; see `label`."""
     values: np.ndarray
-    """float32 (row, field), with the fields of `columns.FIELDS`; NaN where missing."""
+    """float32 (row, field), with the fields of `schema`; NaN where missing."""
     file_rows: np.ndarray
     """Each row's 0-based place among the file's data rows."""
     sources: dict[str, str]
     """The file's name for each column that was found."""
-    dropped: int = 0
-    """Data rows of other networks."""
+    schema: Schema = STANDARD
+    series: str = ""
+    """The phone, as the file names it; empty if the file names none."""
+    times: np.ndarray | None = None
+    """float64 (row,) seconds; NaN for a row with no time, and None for a log with none."""
+    clock: Clock = "seconds"
+    """What `times` count from: the file's own zero, or 1970 on the local clock or in UTC."""
+    dropped_by_cause: Mapping[str, int] = MappingProxyType({})
+    """This phone's rows that were left out."""
+    ends_elsewhere: bool = False
+    """The phone's last row is on another network, so nothing forecast from these rows is its next value."""
+
+    @property
+    def label(self) -> str:
+        """Unique among the logs of one source."""
+        return f"{self.name} [{self.series}]" if self.series else self.name
+
+    @property
+    def dropped(self) -> int:
+        return sum(self.dropped_by_cause.values())
+
+    @property
+    def step(self) -> float:
+        """The median seconds between rows whose times differ; 1 without times."""
+        steps = np.abs(self.column("elapsed"))
+        return float(np.median(steps[steps > 0])) if (steps > 0).any() else 1.0
+
+    @property
+    def gaps(self) -> int:
+        """How many long gaps there are, by the whole log's usual step."""
+        return int(np.sum(np.abs(self.column("elapsed")[1:]) > max(GAP_SECONDS, GAP_STEPS * self.step)))
 
     def column(self, name: str) -> np.ndarray:
-        return self.values[:, FIELDS.index(name)]
+        return self.values[:, self.schema.index(name)]
+
+    def select(self, schema: Schema) -> np.ndarray:
+        """(row, field) in another schema's order, such as a model's; NaN for the fields that this log lacks."""
+        return schema.rows(**{name: self.column(name) for name in schema.names if name in self.schema})
+
+    def stamps(self) -> pd.Index:
+        """Each row's time, for a table: dates if the file has dates, and otherwise seconds."""
+        times = np.full(len(self.values), np.nan) if self.times is None else self.times
+        if self.clock == "seconds":
+            return pd.Index(times)
+        return pd.to_datetime(np.round(times * 1e6), unit="us", utc=self.clock == "utc")
+
+    def take(self, rows: slice) -> "Log":
+        """A stretch of this log."""
+        times = None if self.times is None else self.times[rows]
+        return self._replace(values=self.values[rows], file_rows=self.file_rows[rows], times=times)
 
 
-def make_rows(**fields: float | np.ndarray) -> np.ndarray:
-    """Rows, (..., field), from readings by name: `make_rows(cqi=9, rsrp=-97, elapsed=1.0)`.
+def make_rows(**fields: ArrayLike) -> np.ndarray:
+    """Rows of the standard fields, (..., field), from readings by name: `make_rows(cqi=9, rsrp=-97, elapsed=1.0)`.
 
-    What is not given, or lies outside its legal range, is missing.
+    What is not given, or lies outside its legal range, is missing. `Schema.rows` does this for any other fields.
     """
-    unknown = sorted(fields.keys() - set(FIELDS))
-    require(not unknown, f"unknown fields {', '.join(unknown)}; choose from {', '.join(FIELDS)}")
-    rows = np.full((*np.broadcast(0, *fields.values()).shape, len(FIELDS)), np.nan)
-    for name, values in fields.items():
-        rows[..., FIELDS.index(name)] = values
-    return np.where((rows >= _LOW) & (rows <= _HIGH), rows, np.nan).astype(np.float32)
+    return STANDARD.rows(**fields)

@@ -81,7 +81,7 @@ def keep_rows(log: Log, kept: np.ndarray) -> Log:
     clock = np.nan_to_num(log.column("elapsed"), nan=1).cumsum(dtype=np.float64)[kept]
     follows_drop = np.flatnonzero(np.diff(log.file_rows[kept]) > 1) + 1
     values[follows_drop, -1] = clock[follows_drop] - clock[follows_drop - 1]
-    return log._replace(values=values, file_rows=log.file_rows[kept], dropped=int(np.sum(~kept)))
+    return log._replace(values=values, file_rows=log.file_rows[kept], dropped_by_cause={"": int(np.sum(~kept))})
 
 
 def _find(table: pd.DataFrame, known: tuple[str, ...]) -> pd.Series | None:
