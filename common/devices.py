@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -11,12 +12,15 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from chanlab_common.errors import require
 
+Devices = Sequence[Any]
+"""Some of `jax.devices()`."""
+
 
 def join_cluster() -> None:
     """Join the processes that the environment describes. It must come before any other use of JAX.
 
     JAX_COORDINATOR_ADDRESS is the first process's host:port. JAX_NUM_PROCESSES and JAX_PROCESS_ID may be left out
-    where JAX knows the scheduler, as under Slurm.
+    where JAX knows the scheduler, as under Slurm; each process then takes one GPU.
     """
     count, index = (os.environ.get(name, "") for name in ("JAX_NUM_PROCESSES", "JAX_PROCESS_ID"))
     given: dict[str, Any] = {}
@@ -24,9 +28,8 @@ def join_cluster() -> None:
         valid = count.isdecimal() and index.isdecimal() and int(index) < int(count)
         require(valid, "JAX_NUM_PROCESSES and JAX_PROCESS_ID must be whole numbers, the second below the first")
         given = {"num_processes": int(count), "process_id": int(index), "cluster_detection_method": "deactivate"}
-    address = os.environ["JAX_COORDINATOR_ADDRESS"]
-    # JAX would listen on every interface. The others wait at their exit while the first scores and plots.
-    jax.distributed.initialize(address, coordinator_bind_address=address, shutdown_timeout_seconds=86_400, **given)
+    # The others wait at their exit while the first scores and plots.
+    jax.distributed.initialize(shutdown_timeout_seconds=86_400, **given)
 
 
 def on_first_process() -> bool:
@@ -47,31 +50,36 @@ def agreed(notes: Any) -> Any:
     return json.loads(from_first(np.resize(text, int(from_first(np.int32(len(text)))))).astype(np.uint8).tobytes())
 
 
-def replicate(tree: Any) -> Any:
-    """A copy on every device."""
-    return tree if jax.device_count() == 1 else jax.tree.map(lambda leaf: _place(leaf, split=False), tree)
+def replicate(tree: Any, devices: Devices) -> Any:
+    """A copy on each device."""
+    return jax.tree.map(lambda leaf: _place(leaf, devices, split=False), tree)
 
 
-def shard(batch: Any) -> Any:
+def shard(batch: Any, devices: Devices) -> Any:
     """Split along their first axis the arrays that have as many rows as the batch's first, and copy the others.
 
     Every process passes the whole batch. One that the devices do not divide is copied whole: as right, but no quicker.
     """
-    if jax.device_count() == 1:
-        return batch
     rows = np.shape(jax.tree.leaves(batch)[0])[:1]
-    divides = bool(rows) and rows[0] % jax.device_count() == 0
-    return jax.tree.map(lambda leaf: _place(leaf, divides and np.shape(leaf)[:1] == rows), batch)
+    divides = bool(rows) and rows[0] % len(devices) == 0
+    return jax.tree.map(lambda leaf: _place(leaf, devices, divides and np.shape(leaf)[:1] == rows), batch)
 
 
 def local_copy(tree: Any) -> Any:
-    """This process's own copy of replicated arrays, on one device."""
-    return tree if jax.device_count() == 1 else jax.device_put(jax.device_get(tree))
+    """This process's own copy of replicated arrays, on its default device."""
+    return jax.device_put(jax.device_get(tree))
 
 
-def _place(leaf: Any, split: bool) -> jax.Array:
-    sharding = NamedSharding(Mesh(jax.devices(), ("data",)), PartitionSpec("data") if split else PartitionSpec())
+def is_spread(array: Any) -> bool:
+    """Whether an array, traced or not, lies on several devices."""
+    return jax.typeof(array).sharding.mesh.size > 1
+
+
+def _place(leaf: Any, devices: Devices, split: bool) -> jax.Array:
+    if len(devices) == 1:
+        return jax.device_put(leaf, devices[0])
     if isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
-        return jax.random.wrap_key_data(_place(jax.random.key_data(leaf), split))
+        return jax.random.wrap_key_data(_place(jax.random.key_data(leaf), devices, split))
+    sharding = NamedSharding(Mesh(devices, ("data",)), PartitionSpec("data") if split else PartitionSpec())
     whole = np.asarray(leaf)
     return jax.make_array_from_callback(whole.shape, sharding, whole.__getitem__)

@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 import platform
 import shutil
 import tempfile
@@ -21,8 +22,15 @@ def empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     if size <= MAX_RESIDENT_BYTES:
         return np.empty(shape, dtype)
     folder = platformdirs.user_cache_path("chanlab", ensure_exists=True)
-    require(size < shutil.disk_usage(folder).free, f"{folder} lacks the {size / 2**30:.1f} GiB of scratch space needed")
+    lack = f"{folder} lacks the {size / 2**30:.1f} GiB of scratch space needed"
+    require(size < shutil.disk_usage(folder).free, lack)
     with tempfile.TemporaryFile(dir=folder) as file:
+        # Unless the space is taken now, a disk that fills later kills the process at its next write to the array.
+        if hasattr(os, "posix_fallocate"):
+            try:
+                os.posix_fallocate(file.fileno(), 0, size)
+            except OSError as error:
+                raise OSError(f"{lack}: {error}") from error
         return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
 
 
@@ -35,6 +43,7 @@ def keep_freed_memory(training: bool = True) -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, top_pad, mmap_threshold, arenas = -1, -2, -3, -8
-        options = {trim_threshold: 2**30, top_pad: 2**26, mmap_threshold: 2**29} | ({arenas: 1} if training else {})
-        for option, value in options.items():
+        # glibc 2.34 and older refuse a threshold over 32 MiB, and would be left at 128 KiB.
+        options = [(trim_threshold, 2**30), (top_pad, 2**26), (mmap_threshold, 2**25), (mmap_threshold, 2**29)]
+        for option, value in options + [(arenas, 1)] * training:
             ctypes.CDLL(None).mallopt(option, value)

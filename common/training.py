@@ -13,15 +13,17 @@ from jax import Array
 from jax.tree_util import Partial
 
 from chanlab_common.batches import Progress, no_progress
-from chanlab_common.devices import agreed, from_first, local_copy, on_first_process, replicate, shard
+from chanlab_common.devices import Devices, agreed, from_first, local_copy, on_first_process, replicate, shard
 from chanlab_common.errors import InputError
 from chanlab_common.storage.checkpoints import Checkpoints
 
 Variables = dict[str, Any]
 """Flax collections. "params" is trained; any other is constant, or updated by the loss."""
 
-Loss = Callable[[Variables, Any, Array, Array], Array | tuple[Array, tuple[dict[str, Array], Variables]]]
-"""(variables, batch, key, step) -> loss, or (loss, (figures to log, updated collections))."""
+Metrics = dict[str, Array]
+
+Loss = Callable[[Variables, Any, Array, Array], Array | tuple[Array, Metrics | tuple[Metrics, Variables]]]
+"""(variables, batch, key, step) -> loss, (loss, metrics to log), or (loss, (metrics, updated collections))."""
 
 History = list[dict[str, float]]
 
@@ -56,13 +58,18 @@ def _first_state(variables: Variables, init: Callable[..., Any]) -> TrainState:
 
 
 def train_step(
-    loss: Loss, optimizer: optax.GradientTransformation, state: TrainState, batch: Any, key: Array
-) -> tuple[TrainState, dict[str, Array]]:
-    """One optimiser update. The loss's randomness is a function of `key` and the step.
+    loss: Loss,
+    optimizer: optax.GradientTransformation,
+    state: TrainState,
+    batch: Any,
+    key: Array,
+    pace: float | None = None,
+) -> tuple[TrainState, Metrics]:
+    """One optimiser update, times `pace`. The loss's randomness is a function of `key` and the step.
 
     It is compiled once for each loss and optimiser, except that the arguments of a `jax.tree_util.Partial` may vary.
     """
-    return _step(_as_pytree(loss), _as_pytree(optimizer.update), state, batch, key)
+    return _step(_as_pytree(loss), _as_pytree(optimizer.update), state, batch, key, pace)
 
 
 def _as_pytree(function: Callable[..., Any]) -> Partial:
@@ -75,14 +82,16 @@ def _static(function: Callable[..., Any]) -> Partial:
 
 
 @jax.jit
-def _step(loss: Loss, update: Callable[..., Any], state: TrainState, batch: Any, key: Array) -> Any:
+def _step(loss: Loss, update: Callable[..., Any], state: TrainState, batch: Any, key: Array, pace: Any) -> Any:
     def of_params(params: Any) -> Any:
         result = loss({**state.variables, "params": params}, batch, jax.random.fold_in(key, state.step), state.step)
-        return result if isinstance(result, tuple) else (result, ({}, {}))
+        value, rest = result if isinstance(result, tuple) else (result, {})
+        return value, rest if isinstance(rest, tuple) else (rest, {})
 
     params = state.variables["params"]
     (value, (figures, updated)), gradients = jax.value_and_grad(of_params, has_aux=True)(params)
     updates, optimizer_state = update(gradients, state.optimizer_state, params)
+    updates = updates if pace is None else optax.tree.scale(pace, updates)
     variables = {**state.variables, **updated, "params": optax.apply_updates(params, updates)}
     return TrainState(state.step + 1, variables, optimizer_state), {"loss": value, **figures}
 
@@ -114,39 +123,42 @@ def fit(
     validate: Callable[[Variables], dict[str, float]] | None = None,
     best_from: int = 0,
     should_stop: Callable[[History], bool] = lambda history: False,
+    pace: Callable[[History], float | None] = lambda history: None,
     checkpoints: Checkpoints | None = None,
     progress: Progress = no_progress,
-    data_parallel: bool = True,
+    devices: Devices | None = None,
 ) -> Fit:
     """Train for `steps` updates, going on from `checkpoints` if it holds any.
 
-    Every `every` steps, at the checkpoints' kept steps and at the end, the loop records the last batch's
-    figures and those of `validate`, saves, and asks `should_stop`. Only validations from step `best_from`
-    on compete for the best. It raises `Diverged` on a figure that is not finite.
+    Every `every` steps, at the checkpoints' kept steps and at the end, the loop records the last batch's metrics and
+    those of `validate`, saves, and asks `should_stop` and `pace`, a factor on the learning rate. Only validations from
+    step `best_from` on compete for the best. It raises `Diverged` on a figure that is not finite.
 
-    If `data_parallel`, each batch is split over all devices along its first axis; the result is one device's, within
+    Each batch is split along its first axis over `devices`, by default all; the result is one device's, within
     rounding. Several processes must all make the same call; only the first touches the checkpoints.
     """
+    devices = devices or jax.devices()
     state, best, history = init_state(variables, optimizer), variables, []
-    if checkpoints and on_first_process() and (saved := checkpoints.restore((state, best))):
-        (state, best), history = saved[0], saved[1]["history"]
+    if checkpoints and on_first_process() and (saved := checkpoints.restore(state, best)):
+        state, best, history = saved
     (state, best), history = jax.device_put(from_first((state, best))), agreed(history)
     pauses = {*range(every, steps, every), *(checkpoints.keep if checkpoints else ()), steps}
 
-    step, last = int(state.step), state.variables
-    state, key = replicate((state, key)) if data_parallel else (state, key)
+    step, last, several = int(state.step), state.variables, len(devices) > 1
+    state, key = replicate((state, key), devices)
     for pause in sorted(pause for pause in pauses if step < pause <= steps):
         if history and should_stop(history):
             break
+        factor = pace(history)
         while step < pause:
-            batch = shard(batch_at(step)) if data_parallel else batch_at(step)
-            state, figures = train_step(loss, optimizer, state, batch, key)
-            if jax.device_count() > 1 and jax.default_backend() == "cpu":
+            batch = shard(batch_at(step), devices) if several else batch_at(step)
+            state, figures = train_step(loss, optimizer, state, batch, key, factor)
+            if several and devices[0].platform == "cpu":
                 jax.block_until_ready(figures)  # CPU devices share threads, and steps that overlap can starve
             step += 1
             progress(step, steps)
         last = local_copy(state.variables)
-        record = {"step": step, **local_copy(figures), **(validate(last) if validate else {})}
+        record = {"step": step, **jax.device_get(figures), **(validate(last) if validate else {})}
         record = agreed({name: float(value) for name, value in record.items()})
         if not all(map(math.isfinite, record.values())):
             raise Diverged(f"training diverged by step {step}: the loss is not finite; lower the learning rate")
@@ -155,5 +167,5 @@ def fit(
             best = last
         history.append(record)
         if checkpoints and on_first_process():
-            checkpoints.save(step, (state, best), {"history": history})
+            checkpoints.save(state, best, history)
     return Fit(last, best, history)

@@ -1,11 +1,12 @@
-"""Finished results, kept under a hash of all that they depend on, and shared between tables."""
+"""Finished results, kept under a hash of their settings, their data and our source, and shared between tables."""
 
 import hashlib
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from importlib.metadata import version
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from chanlab_common.storage.files import write_json
 from chanlab_common.training import Diverged
 
 RESULT = "result.json"
+PACKAGES = ("chanlab_commands", "chanlab_common", "csifb", "tsforecast")
 
 
 class Cell(NamedTuple):
@@ -32,8 +34,19 @@ class Cell(NamedTuple):
     """A rough forecast of its time on two CPU cores."""
 
 
+@cache
+def source_hash(packages: tuple[str, ...] = PACKAGES) -> str:
+    """A SHA-256 of our code and of the tables and models that come with it."""
+    digest = hashlib.sha256()
+    for package in packages:
+        folder = Path(import_module(package).__path__[0])
+        for path in sorted(path for path in folder.rglob("*") if path.suffix in (".py", ".json", ".npz")):
+            digest.update(path.relative_to(folder).as_posix().encode() + path.read_bytes())
+    return digest.hexdigest()
+
+
 def folder_of(root: Path, key: dict[str, Any]) -> Path:
-    text = json.dumps([version("chanlab"), key], sort_keys=True, default=str)
+    text = json.dumps([source_hash(), key], sort_keys=True, default=str)
     return root / hashlib.sha256(text.encode()).hexdigest()[:24]
 
 

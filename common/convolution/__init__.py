@@ -16,6 +16,7 @@ from jax import Array
 from chanlab_common.convolution.products import apart, product
 from chanlab_common.convolution.spectral import spectral
 from chanlab_common.convolution.winograd import TAPS, TILE, winograd
+from chanlab_common.devices import is_spread
 
 WINOGRAD_FROM_CHANNELS, SPECTRAL_FROM_CHANNELS = 8, 32
 """A transform costs in proportion to the channels and saves in proportion to their square."""
@@ -63,7 +64,7 @@ def convolve(maps: Array, kernel: Array, stride: int = 1, padded: bool = True) -
         for length, taps in zip(maps.shape[1:3], kernel.shape[:2], strict=True)
     )
     # A GPU has quick convolutions. The products below would gather a batch that is split over devices.
-    if jax.default_backend() != "cpu" or jax.device_count() > 1:
+    if jax.default_backend() != "cpu" or is_spread(maps):
         padding = [(span.padding,) * 2 for span in (rows, columns)]
         return jax.lax.conv_general_dilated(
             maps, kernel, (stride, stride), padding, dimension_numbers=("CHWN", "HWIO", "CHWN")

@@ -49,4 +49,4 @@ def check_output(path: Path, overwrite: bool, source: Path | None = None) -> Non
         require(not path.is_dir(), f"the output {path} is a folder; name a file")
         is_input = source is not None and source.exists() and path.samefile(source)
         require(not is_input, f"the output {path} is the input file")
-        require(overwrite, f"{path} exists; choose another name or pass --overwrite")
+        require(overwrite, f"{path} exists; choose another name or pass `overwrite`")

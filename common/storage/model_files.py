@@ -51,9 +51,12 @@ def _opened(folder: Path) -> Iterator[tuple[dict[str, Any], Any]]:
 
 
 def check_shapes(variables: Any, initialise: Callable[[jax.Array], Any]) -> None:
-    """Refuse stored variables whose shapes or types are not those that `initialise(key)` gives."""
+    """Refuse stored variables whose shapes or kinds of number are not those that `initialise(key)` gives.
+
+    Their precision is free, since it follows JAX_ENABLE_X64.
+    """
     expected = jax.eval_shape(initialise, jax.random.key(0))
-    forms = [jax.tree.map(lambda leaf: (leaf.shape, leaf.dtype), tree) for tree in (expected, variables)]
+    forms = [jax.tree.map(lambda leaf: (leaf.shape, leaf.dtype.kind), tree) for tree in (expected, variables)]
     require(forms[0] == forms[1], "its weights do not fit its description")
 
 

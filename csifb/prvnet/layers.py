@@ -8,10 +8,11 @@ is one wide real matrix product and needs no transpose.
 from collections.abc import Callable
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+from chanlab_common.devices import is_spread
 
 he_normal = nn.initializers.he_normal()
 
@@ -21,7 +22,7 @@ def each_place(function: Callable[[Array], Array], planes: Array) -> Array:
 
     As one matrix they are quicker, but XLA cannot then split the samples over devices.
     """
-    if jax.device_count() > 1:
+    if is_spread(planes):
         return function(planes)
     return function(planes.reshape(-1, planes.shape[-1])).reshape(*planes.shape[:-1], -1)
 

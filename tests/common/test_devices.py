@@ -43,7 +43,7 @@ result = fit(
     checkpoints=Checkpoints(Path(sys.argv[1])), progress=lambda done, total: steps.append(done),
 )
 weights = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(result.last)]).tolist()
-rows = len(jnp.asarray(shard(batch_at(0))).addressable_data(0))
+rows = len(jnp.asarray(shard(batch_at(0), jax.devices())).addressable_data(0))
 print(json.dumps({"weights": weights, "first": steps[0], "rows": rows, "records": len(result.history)}))
 """
 
@@ -52,7 +52,8 @@ def launch(arguments, processes=1, devices=1):
     """The last line that each process prints."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    cluster = {"JAX_COORDINATOR_ADDRESS": address, "JAX_NUM_PROCESSES": str(processes)} if processes > 1 else {}
+    addresses = dict.fromkeys(("JAX_COORDINATOR_ADDRESS", "JAX_COORDINATOR_BIND_ADDRESS"), address)
+    cluster = addresses | {"JAX_NUM_PROCESSES": str(processes)} if processes > 1 else {}
     environment = os.environ | cluster | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
     running = [
         subprocess.Popen(

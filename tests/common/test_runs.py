@@ -2,16 +2,24 @@ import errno
 import json
 import subprocess
 import sys
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pytest
+from tyro.conf import Positional, arg
 
-from chanlab_commands.runs import default_folder, finish, run_folder
+from chanlab_commands.cli import run_command
+from chanlab_commands.runs import default_folder, finish, run_folder, settings_of
+from chanlab_commands.tables import cells
 from chanlab_commands.terminal import say, show_table
-from chanlab_common.errors import InputError
+from chanlab_common.errors import InputError, require
 from chanlab_common.storage import model_files
 from chanlab_common.storage.files import atomic_path
 from chanlab_common.storage.model_files import read_model, write_model
+from chanlab_common.training import Diverged
 
 
 def start(folder, rate=1, overwrite=False):
@@ -26,8 +34,107 @@ def test_a_finished_run_is_replaced_only_on_request_and_other_files_stay(tmp_pat
     with pytest.raises(InputError, match="finished run"), start(tmp_path):
         pass
     assert (tmp_path / "model.npz").exists()
-    with start(tmp_path, overwrite=True):
-        assert {path.name for path in tmp_path.glob("[!.]*")} == {"config.json", "notes.txt"}
+    with run_folder(tmp_path, {}, ["plot.png"], overwrite=True) as work:
+        (work / "plot.png").touch()
+        finish(work, {})
+    assert {path.name for path in tmp_path.iterdir()} - {".lock"} == {
+        "config.json",
+        "metrics.json",
+        "notes.txt",
+        "plot.png",
+    }
+
+
+def train(folder, rate, ending=None):
+    """Add a checkpoint to those that the run has, and unless it ends early, write their count as its model."""
+    with run_folder(folder, {"rate": rate}, ["model.npz", "checkpoints"], overwrite=True) as work:
+        (work / "checkpoints").mkdir(exist_ok=True)
+        count = len(list((work / "checkpoints").iterdir())) + 1
+        (work / "checkpoints" / f"{rate}-{count}").touch()
+        if ending:
+            raise ending
+        (work / "model.npz").write_text(f"rate {rate}, {count} checkpoints")
+        finish(work, {"rate": rate})
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_text() for path in folder.glob("[!.]*") if path.is_file()}
+
+
+@pytest.mark.parametrize("ending", [InputError, Diverged, KeyboardInterrupt])
+def test_the_old_run_stays_until_its_replacement_is_whole(tmp_path, ending):
+    train(tmp_path, 1)
+    old = contents(tmp_path)
+    for rate in (3, 2):
+        with pytest.raises(ending):
+            train(tmp_path, rate, ending)
+        assert contents(tmp_path) == old
+    train(tmp_path, 2)
+    assert contents(tmp_path)["model.npz"] == "rate 2, 2 checkpoints"
+    assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["2-1", "2-2"]
+
+
+@pytest.mark.parametrize("moves", range(4))
+def test_a_kill_during_the_replacement_leaves_a_model_and_is_mended(tmp_path, monkeypatch, moves):
+    train(tmp_path, 1)
+    replace, left = Path.replace, iter(range(moves, -1, -1))
+
+    def dying(path, target):
+        if target.parent == tmp_path and not next(left):
+            raise KeyboardInterrupt
+        return replace(path, target)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "replace", dying)
+        train(tmp_path, 2)
+    assert "model.npz" in contents(tmp_path) and "metrics.json" not in contents(tmp_path)
+    with pytest.raises(InputError, match="finished run"), start(tmp_path):
+        pass
+    assert contents(tmp_path)["model.npz"] == "rate 2, 1 checkpoints" and (tmp_path / "checkpoints/2-1").exists()
+
+
+@dataclass(frozen=True)
+class Training:
+    learning_rate: float | None = None
+    sampled: bool = True
+
+
+@dataclass(frozen=True)
+class Options:
+    source: Positional[str]
+    training: Training
+    start: Annotated[str, arg(name="from")] = "beams"
+
+
+def test_a_setting_that_a_stored_run_does_not_name_had_its_default(tmp_path):
+    def resume(training):
+        settings = settings_of(Options("a", training), training=vars(training) | {"learning_rate": 0.1})
+        return run_folder(tmp_path, settings, [], overwrite=False)
+
+    with run_folder(tmp_path, {"source": "a"}, [], overwrite=False):
+        pass
+    with pytest.raises(InputError, match=r"other settings \(sampled\)"), resume(Training(sampled=False)):
+        pass
+    with resume(Training()) as work:
+        assert work == tmp_path
+
+
+def test_commands_turn_the_names_of_their_options_into_flags(refused):
+    def main(arguments):
+        run_command(Options, lambda _: require(False, "`learning_rate` `sampled` `start` `source` `other`"), arguments)
+
+    assert refused(main, "a") == "error: --learning-rate --no-sampled --from SOURCE `other`"
+
+
+def test_an_edit_of_the_source_changes_the_key_of_every_cell(tmp_path, monkeypatch):
+    (tmp_path / "edited").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(cells, "source_hash", partial(cells.source_hash.__wrapped__, ("edited",)))
+    folders = []
+    for source in ("gain = 1", "gain = 2", "gain = 1"):
+        (tmp_path / "edited" / "method.py").write_text(source)
+        folders.append(cells.folder_of(tmp_path, {"ratio": "1/4"}))
+    assert folders[0] == folders[2] != folders[1]
 
 
 def test_an_unfinished_run_resumes_only_with_its_own_settings(tmp_path):
@@ -42,7 +149,7 @@ def test_an_unfinished_run_resumes_only_with_its_own_settings(tmp_path):
 @pytest.mark.parametrize("name", ["config.json", "metrics.json", "model.npz"])
 def test_a_strangers_files_are_never_replaced(tmp_path, name):
     (tmp_path / name).write_text("{}")
-    with pytest.raises(InputError, match="another --out"), start(tmp_path, overwrite=True):
+    with pytest.raises(InputError, match="another `out`"), start(tmp_path, overwrite=True):
         pass
     assert (tmp_path / name).read_text() == "{}"
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from chanlab_common.batches import map_chunks, shuffled_indices, steps_per_epoch
 from chanlab_common.errors import InputError
 from chanlab_common.optimizers import adam
-from chanlab_common.storage.checkpoints import Checkpoints
-from chanlab_common.training import Diverged, fit
+from chanlab_common.storage.checkpoints import Checkpoints, kept_steps, variables_at
+from chanlab_common.training import Diverged, TrainState, fit, init_state, train_step
 
 INPUTS = np.random.default_rng(0).normal(size=(64, 3)).astype(np.float32)
 TARGETS = INPUTS @ np.array([1, -2, 3], np.float32) + INPUTS[:, 0] ** 2
@@ -19,7 +19,7 @@ OPTIMIZER = adam(0.05)
 
 def noisy_loss(variables, batch, key, step):
     error = batch[0] @ variables["params"] - batch[1] + 0.01 * jax.random.normal(key)
-    return jnp.mean(error**2), ({}, {})
+    return jnp.mean(error**2)
 
 
 def run(steps=40, optimizer=OPTIMIZER, every=10, **options):
@@ -53,6 +53,39 @@ def test_an_interrupted_run_ends_where_a_whole_one_does(tmp_path):
     np.testing.assert_array_equal(resumed.last["params"], run().last["params"])
     assert [record["step"] for record in resumed.history] == [5, 10, 20, 30, 40]
     assert sorted(int(path.name) for path in tmp_path.iterdir()) == [5, 30, 40]
+
+
+def test_the_variables_of_a_kept_step_load_by_name(tmp_path):
+    run(20, checkpoints=Checkpoints(tmp_path, keep=(5,)))
+    assert kept_steps(tmp_path) == [5, 10, 20]
+    np.testing.assert_array_equal(variables_at(tmp_path, 5)["params"], run(5).last["params"])
+    with pytest.raises(InputError, match="it has 5, 10, 20"):
+        variables_at(tmp_path, 7)
+    with pytest.raises(InputError, match="another network's or optimiser's"):
+        run(optimizer=optax.sgd(0.1, 0.9), checkpoints=Checkpoints(tmp_path))
+
+
+def test_a_checkpoint_restores_at_another_precision(tmp_path):
+    def state(dtype):
+        return TrainState(np.int32(3), {"params": np.ones(2, dtype)}, ())
+
+    Checkpoints(tmp_path).save(state("f8"), {}, [])
+    assert Checkpoints(tmp_path).restore(state("f4"), {})[0].variables["params"].dtype == "f4"
+
+
+@pytest.mark.parametrize("wrap", [lambda metrics: metrics, lambda metrics: (metrics, {})])
+def test_a_loss_may_return_metrics(wrap):
+    def loss(variables, batch, key, step):
+        return variables["params"] ** 2, wrap({"batch": batch})
+
+    optimizer = optax.sgd(0.25)
+    state, metrics = train_step(loss, optimizer, init_state({"params": 2.0}, optimizer), 7, jax.random.key(0))
+    assert metrics == {"loss": 4, "batch": 7} and state.variables["params"] == 1
+
+
+def test_the_pace_scales_the_learning_rate():
+    halted = run(pace=lambda history: 0.0 if history else 1.0)
+    np.testing.assert_allclose(halted.last["params"], run(10).last["params"], rtol=1e-6)
 
 
 def test_a_damaged_checkpoint_is_named(tmp_path):
