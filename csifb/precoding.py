@@ -1,7 +1,10 @@
 """Precoders by subband, and SGCS: how well a report lets the base station steer."""
 
+from functools import partial
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from chanlab_common.errors import require
@@ -23,13 +26,49 @@ def precoders_of(channels: Channels | Precoders, rank: int = 1) -> Precoders:
     most = min(grid.rx, grid.panel.ports)
     require(1 <= rank <= most, f"{grid.rx} rx antennas and {grid.panel.ports} ports allow rank 1 to {most}, not {rank}")
     rows = subband_rows(channels)
-    rows = rows / xp.maximum(xp.abs(rows).max(axis=(-2, -1), keepdims=True), np.finfo(rows.dtype).tiny)
+    peak = xp.abs(rows).max(axis=(-2, -1), keepdims=True)
+    rows = rows * (1 / xp.where(peak > np.finfo(rows.dtype).tiny, peak, 1))
+    leading = _leading_on_host if xp is np else _leading_traced
     # Of the two Gram matrices, which share their leading directions, the smaller is solved.
+    adjoint = rows.conj().mT
     if rows.shape[-2] < rows.shape[-1]:
-        vectors = rows.conj().mT @ xp.linalg.eigh(rows @ rows.conj().mT)[1][..., : -rank - 1 : -1]
+        vectors = adjoint @ leading(rows @ adjoint, rank)
     else:
-        vectors = xp.linalg.eigh(rows.conj().mT @ rows)[1][..., : -rank - 1 : -1] * rows.any((-2, -1), keepdims=True)
+        vectors = leading(adjoint @ rows, rank) * (peak > 0)
     return Precoders(unit_vectors(xp.swapaxes(vectors, -1, -3)), grid)
+
+
+def _leading_on_host(gram: np.ndarray, rank: int) -> np.ndarray:
+    """The leading eigenvectors, as columns. One alone comes from a high power of the matrix, in a third of the time."""
+    if rank > 1:
+        return np.linalg.eigh(gram)[1][..., : -rank - 1 : -1]
+    power = gram
+    for _ in range(3):
+        power = power * (1 / (np.linalg.trace(power).real + np.finfo(gram.dtype).tiny))[..., None, None]
+        for _ in range(3):
+            power = power @ power
+    diagonal = np.linalg.diagonal(power).real
+    vectors = unit_vectors(np.take_along_axis(power, diagonal.argmax(axis=-1)[..., None, None], axis=-1))
+    # At rank one, the trace is all in one direction. Two close eigenvalues leave some over, and need the full solver.
+    caught = np.vecdot(vectors, power @ vectors, axis=-2)[..., 0].real
+    close = caught <= diagonal.sum(axis=-1) * (1 - 10 * np.finfo(gram.dtype).eps)
+    vectors[close] = np.linalg.eigh(gram[close])[1][..., -1:]
+    return vectors
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _leading_traced(gram: Any, rank: int) -> Any:
+    return jnp.linalg.eigh(gram)[1][..., : -rank - 1 : -1]
+
+
+@_leading_traced.defjvp
+def _leading_tangent(rank: int, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """dv_i = sum over j of v_j (v_j^H dG v_i) / (e_i - e_j), less the ties, for which `eigh`'s own rule gives NaN."""
+    values, vectors = (part[..., ::-1] for part in jnp.linalg.eigh(primals[0]))
+    gaps = values[..., None, :rank] - values[..., None]
+    apart = jnp.abs(gaps) > jnp.finfo(gaps.dtype).eps * values[..., :1, None]
+    coupling = vectors.conj().mT @ tangents[0] @ vectors[..., :rank]
+    return vectors[..., :rank], vectors @ (coupling * (apart / jnp.where(apart, gaps, 1)))
 
 
 def subband_rows(channels: Channels) -> Any:
@@ -38,7 +77,8 @@ def subband_rows(channels: Channels) -> Any:
     widths = np.bincount(grid.subband_of)
     places = np.arange(widths.max())
     index = np.minimum((np.cumsum(widths) - widths)[:, None] + places, grid.subcarriers - 1)
-    rows = array_module(channels).moveaxis(response[..., index] * (places < widths[:, None]), (-2, -1), (-4, -3))
+    rows = array_module(channels).moveaxis(response, -1, -3).take(index, axis=-3)
+    rows = rows * (places < widths[:, None])[..., None, None]
     return rows.reshape(*rows.shape[:-3], -1, grid.panel.ports)
 
 
