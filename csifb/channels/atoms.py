@@ -9,49 +9,64 @@ exp(j pi x (N - 1) / N). That phase splits into a part of the grid, `grid_phase`
 which a *centred* gain absorbs. On a centred channel every atom is real.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 
-def dirichlet(position: Array, size: int, period: int) -> Array:
-    """sin(pi x) / (N sin(pi x / N)) at x = k - position, for k < size and N = period.
+def dirichlet(position: Any, bins: Any, period: int, xp: Any = jnp) -> Any:
+    """sin(pi x) / (N sin(pi x / N)) at x = k - position, for N = period. `xp` is NumPy or its JAX twin.
 
-    Maps (...,) to (..., size). Takes sines once a path, not once an entry, through the angle-sum rule.
+    `bins` lists the whole numbers k, each below N, or counts them from 0. Maps (...,) to (..., bin). Takes sines once a
+    path, not once an entry, through the angle-sum rule.
     """
-    bins = np.arange(size)
-    nearest = jnp.round(position)
-    fraction, turn, wraps = position - nearest, np.pi / period, jnp.floor(nearest / period)
+    bins = np.arange(bins, dtype=np.float32) if isinstance(bins, int) else bins
+    nearest = xp.round(position)
+    fraction, turn, wraps = position - nearest, np.pi / period, xp.floor(nearest / period)
     at_peak = (nearest - wraps * period)[..., None] == bins
-    sine = jnp.cos(turn * position)[..., None] * np.sin(turn * bins).astype(np.float32)
-    sine -= jnp.sin(turn * position)[..., None] * np.cos(turn * bins).astype(np.float32)
-    numerator = jnp.sin(np.pi * fraction) / period
-    tails = (numerator * _sign(nearest))[..., None] * (2 * (bins % 2) - 1).astype(np.float32)
+    sine = xp.cos(turn * position)[..., None] * xp.sin(turn * bins)
+    sine -= xp.sin(turn * position)[..., None] * xp.cos(turn * bins)
+    numerator = xp.sin(np.pi * fraction) / period
+    tails = (numerator * _sign(nearest, xp))[..., None] * -_sign(bins, xp)
 
     # The sum rule cancels badly at the peak, and so does the quotient's slope; a series serves there.
-    centred = jnp.abs(fraction) < 0.02
+    centred = xp.abs(fraction) < 0.02
     series = 1 - (np.pi**2 - turn**2) * fraction**2 / 6
-    peak = jnp.where(centred, series, numerator / jnp.sin(turn * jnp.where(centred, 1, fraction)))
-    return jnp.where(at_peak, (peak * _sign(wraps * (period - 1)))[..., None], tails / jnp.where(at_peak, 1, sine))
+    peak = xp.where(centred, series, numerator / xp.sin(turn * xp.where(centred, 1, fraction)))
+    return xp.where(at_peak, (peak * _sign(wraps * (period - 1), xp))[..., None], tails / xp.where(at_peak, 1, sine))
 
 
-def _sign(whole: Array) -> Array:
+def _sign(whole: Any, xp: Any) -> Any:
     """(-1) to the power of a whole number held in a float."""
-    return 1 - 2 * (whole - 2 * jnp.floor(whole / 2))
+    return 1 - 2 * (whole - 2 * xp.floor(whole / 2))
 
 
-def grid_phase(antennas: int, taps: int, tones: int) -> np.ndarray:
-    """(angle, delay) unit phasors: a channel is its centred form times these."""
-    angle = np.arange(antennas) * (antennas - 1) / antennas
-    delay = np.arange(taps) * (tones - 1) / tones
-    return np.exp(1j * np.pi * (angle[:, None] + delay)).astype(np.complex64)
+def grid_phase(sizes: tuple[int, ...], periods: tuple[int, ...]) -> np.ndarray:
+    """Unit phasors on the first `sizes` bins of each axis: a channel is its centred form times these."""
+    half_turns = sum(np.ix_(*(np.arange(size) * (1 - 1 / period) for size, period in zip(sizes, periods, strict=True))))
+    return np.exp(1j * np.pi * half_turns).astype(np.complex64)
+
+
+def matmul(left: Any, right: Any, xp: Any = jnp) -> Any:
+    """A product at full precision. A GPU's default keeps 10 bits, too few for a fit to -60 dB."""
+    return left @ right if xp is np else jnp.matmul(left, right, precision="highest")
+
+
+def synthesise(gain: Any, across: Any, along: Any, xp: Any = jnp) -> Any:
+    """The sum over paths of real (..., path, part) gains times (..., path, angle) and (..., path, tap) factors.
+
+    Returns (..., angle, part, tap).
+    """
+    weighted = gain[..., None] * along[..., None, :]
+    flat = matmul(across.mT, weighted.reshape(*gain.shape[:-1], -1), xp)
+    return flat.reshape(*flat.shape[:-1], *weighted.shape[-2:])
 
 
 def render(gain: Array, angle: Array, delay: Array, antennas: int, taps: int, tones: int) -> Array:
     """The (angle, delay) channel of paths with centred gains, angles in bins and delays in taps, each (path,)."""
-    across = dirichlet(angle, antennas, antennas)
-    along = dirichlet(delay, taps, tones)
-    weighted = jnp.concatenate([along * gain.real[:, None], along * gain.imag[:, None]], axis=1)
-    planes = jnp.matmul(across.T, weighted, precision="highest")
-    return jax.lax.complex(planes[:, :taps], planes[:, taps:]) * grid_phase(antennas, taps, tones)
+    parts = jnp.stack([gain.real, gain.imag], axis=1)
+    planes = synthesise(parts, dirichlet(angle, antennas, antennas), dirichlet(delay, taps, tones))
+    return jax.lax.complex(planes[:, 0], planes[:, 1]) * grid_phase((antennas, taps), (antennas, tones))

@@ -1,9 +1,8 @@
 """The path codec over batches: as real numbers, and as bits."""
 
+import math
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
-from operator import itemgetter
 from typing import Any
 
 import jax
@@ -11,159 +10,142 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from chanlab_common.batches import Progress, map_chunks, no_progress
+from chanlab_common.batches import map_blocks
 from chanlab_common.compilation import quick_jit
 from chanlab_common.errors import require
-from csifb.bits.budget import blockwise_codec, check_bits
+from csifb.bits.budget import check_bits
+from csifb.channels import Channels, Grid
+from csifb.channels.arrays import values_of
 from csifb.channels.grid import BENCHMARK_TONES
-from csifb.codec import Codec, check_shape
-from csifb.domains import normalise
-from csifb.paths import pursuit
+from csifb.codec import Codec, check_shape, entropy_coded, is_traced, over_rows
+from csifb.paths import frames, pursuit
+from csifb.paths.angle_delay_syntax import AngleDelaySyntax
+from csifb.paths.frequency_syntax import FrequencySyntax
+from csifb.paths.planes import Paths, Planes, centre, channel_of, gain_count, periods, tap_count
 from csifb.paths.quantiser import dequantise, quantisation_error, quantise
-from csifb.paths.refine import Paths, centred_planes
-from csifb.paths.syntax import MAX_PATHS, Layout, Report, parse_reports, write_reports
+from csifb.paths.report import MAX_PATHS, Report, Syntax
 
 MIN_BITS = 40
-CHUNK_PATHS, DECODE_CHUNK = 1024, 128
-"""The paths in one jitted call of the fit, and the reports in one of the decoder."""
+MIN_TAPS, TAPS_A_PATH = 64, 4
+"""How many of a response's strongest taps the fit looks at."""
+BLOCK_ROWS, BLOCK_VALUES = 64, 2**19
+"""The most snapshots, and complex values, that a thread works on at a time."""
 
 
-def real_codec(
-    size: int,
-    antennas: int = 32,
-    taps: int = 32,
-    tones: int = BENCHMARK_TONES,
-    progress: Progress = no_progress,
-) -> Codec:
-    """Codewords of `size` reals: each path's gain (real, imaginary), angle and delay, then zeros."""
-    require(size >= 4, f"a path takes 4 real numbers, and the codeword has {size}")
-    layout = _checked_layout(antennas, taps, tones)
-    limit = min(size // 4, MAX_PATHS)
+def path_codec(grid: Grid, *, size: int | None = None, bits: int | None = None) -> Codec:
+    """The path codec for `Channels` on a grid: codewords of `size` real numbers, or reports of exactly `bits` bits.
 
-    def encode(channels: np.ndarray) -> np.ndarray:
-        codewords = _fit_block(channels, layout, limit, None, partial(_as_reals, layout=layout))[:, : 4 * limit]
-        return np.pad(codewords, ((0, 0), (0, size - codewords.shape[1])))
-
-    def decode(codewords: np.ndarray) -> np.ndarray:
-        return map_chunks(partial(_from_reals, layout=layout), codewords[:, : 4 * limit], size=DECODE_CHUNK)
-
-    return blockwise_codec(encode, decode, progress)
+    It decodes an angle-delay channel at the benchmark's scale, and a response at unit mean power. Codewords work under
+    `jit`, `vmap` and `grad`; the gradient holds the paths' angles and delays fixed.
+    """
+    return _codec(grid, size, bits, partial(Channels, grid=grid))
 
 
-def bit_codec(
-    bits: int,
-    antennas: int = 32,
-    taps: int = 32,
-    tones: int = BENCHMARK_TONES,
-    progress: Progress = no_progress,
-) -> Codec:
-    """Reports of exactly `bits` bits, as (sample, bit) arrays of 0 and 1."""
+def real_codec(size: int, antennas: int = 32, taps: int = 32, tones: int = BENCHMARK_TONES) -> Codec:
+    """`path_codec` with `size`, on bare (sample, angle, delay) arrays."""
+    return _codec(Grid.angle_delay(antennas, taps, tones), size, None, values_of)
+
+
+def bit_codec(bits: int, antennas: int = 32, taps: int = 32, tones: int = BENCHMARK_TONES) -> Codec:
+    """`path_codec` with `bits`, on bare (sample, angle, delay) arrays."""
+    return _codec(Grid.angle_delay(antennas, taps, tones), None, bits, values_of)
+
+
+def _codec(grid: Grid, size: int | None, bits: int | None, wrap: Callable[[Any], Any]) -> Codec:
+    require((size is None) != (bits is None), "the path codec needs one of `size` and `bits`")
+    if size is not None:
+        require(size >= (width := _width(grid)), f"a path takes {width} real numbers, and the codeword has {size}")
+        encode, decode = partial(_to_codewords, grid, size), partial(_from_codewords, grid, size)
+        return Codec(partial(_encode, encode, grid), partial(_decode, decode, grid, wrap, 1))
     check_bits(bits, MIN_BITS)
-    layout = _checked_layout(antennas, taps, tones)
-
-    def encode(channels: np.ndarray) -> np.ndarray:
-        return write_reports(fit_reports(channels, layout, bits), layout, bits)
-
-    def decode(rows: np.ndarray) -> np.ndarray:
-        return map_chunks(partial(_from_reports, layout=layout), parse_reports(rows, layout, bits), size=DECODE_CHUNK)
-
-    return blockwise_codec(encode, decode, progress)
+    syntax = (FrequencySyntax if grid.domain == "frequency" else AngleDelaySyntax)(grid, bits)
+    encode, decode = partial(_to_reports, syntax), partial(_from_reports, syntax)
+    quantiser = Codec(partial(_encode, encode, grid), partial(_decode, decode, grid, wrap, 0))
+    return entropy_coded(quantiser, syntax.write, syntax.parse, bits, len(grid.shape))
 
 
-def fit_reports(channels: np.ndarray, layout: Layout, bits: int) -> Report:
-    """Each channel's best quantised paths within the budget."""
-    spare_bits = layout.spare_bits(bits)
-    return _fit_block(
-        channels,
-        layout,
-        layout.limit(bits),
-        spare_bits,
-        partial(_as_reports, layout=layout, spare_bits=spare_bits),
-    )
+def _encode(function: Callable[[Any, Any], Any], grid: Grid, channels: Any) -> Any:
+    check_shape(channels, *grid.shape)
+    return _in_blocks(function, grid, values_of(channels), len(grid.shape))
 
 
-def _fit_block(
-    channels: np.ndarray, layout: Layout, limit: int, spare_bits: float | None, finish: Callable[..., Any]
-) -> Any:
-    """`pursuit.fit_paths` for many channels, except that each leaves the batch as soon as its search is done."""
-    check_shape(channels, layout.antennas, layout.taps)
-
-    def in_chunks(function: Callable[..., Any], capacity: int, *batches: Any) -> Any:
-        size = 1 if len(channels) == 1 else max(8, CHUNK_PATHS // capacity)
-        return map_chunks(function, *batches, size=size, exact=True)
-
-    planes, search = in_chunks(partial(_start, tones=layout.tones), 8, channels)
-    best = pursuit.resize(search.best, pursuit.capacity_for(limit), np)
-    active, remaining = np.arange(len(channels)), planes
-    for before, count in pairwise([0, *pursuit.schedule(limit)]):
-        capacity = pursuit.capacity_for(count)
-        grow = partial(_grow, added=count - before, layout=layout, spare_bits=spare_bits)
-        search = in_chunks(grow, capacity, remaining, pursuit.widen(search, capacity, np))
-        for whole, part in zip(best, pursuit.resize(search.best, pursuit.capacity_for(limit), np), strict=True):
-            whole[active] = part
-        if search.done.all():
-            break
-        if search.done.any():
-            active, remaining, search = jax.tree.map(itemgetter(~search.done), (active, remaining, search))
-
-    # Each channel finishes at its own size: the few with many paths would otherwise slow the rest.
-    needed = np.array([pursuit.capacity_for(max(count, min(limit, 12))) for count in best.n_paths.tolist()])
-    groups = {capacity: np.flatnonzero(needed == capacity) for capacity in np.unique(needed).tolist()}
-    finished = [
-        in_chunks(finish, capacity, *jax.tree.map(itemgetter(group), (planes, pursuit.resize(best, capacity, np))))
-        for capacity, group in groups.items()
-    ]
-    return jax.tree.map(partial(_join, np.argsort(np.concatenate(list(groups.values())))), *finished)
+def _decode(function: Callable[[Any, Any], Any], grid: Grid, wrap: Callable[[Any], Any], axes: int, sent: Any) -> Any:
+    return wrap(_in_blocks(function, grid, sent, axes))
 
 
-def _join(order: np.ndarray, *parts: np.ndarray) -> np.ndarray:
-    """The groups' rows in the channels' order, padded with zeros to the last group's width."""
-    padded = [np.pad(part, [(0, 0), *((0, n) for n in np.subtract(parts[-1].shape, part.shape)[1:])]) for part in parts]
-    return np.concatenate(padded)[order]
+def _in_blocks(function: Callable[[Any, Any], Any], grid: Grid, batch: Any, axes: int) -> Any:
+    """`function(rows, xp)` over any leading axes: whole if traced, and otherwise in NumPy, a block at a time."""
+    if is_traced(batch):
+        return over_rows(partial(function, xp=jnp), batch, axes)
+    blocks = partial(map_blocks, partial(function, xp=np), size=_block_rows(grid))
+    return over_rows(blocks, jax.tree.map(np.asarray, batch), axes)
 
 
-def _checked_layout(antennas: int, taps: int, tones: int) -> Layout:
-    require(taps <= tones <= 2**16 - 1, f"--tones must be from the {taps} taps to 65535, not {tones}")
-    return Layout(antennas, taps, tones)
+def _block_rows(grid: Grid) -> int:
+    return max(1, min(BLOCK_ROWS, BLOCK_VALUES // math.prod(grid.shape)))
 
 
-@partial(quick_jit, static_argnames="tones")
-def _start(channels: Array, tones: int) -> tuple[Array, pursuit.Search]:
-    planes = jax.vmap(partial(centred_planes, tones=tones))(normalise(channels))
-    return planes, jax.vmap(pursuit.start)(planes)
+def _width(grid: Grid) -> int:
+    """The real numbers of one path."""
+    return 2 * gain_count(grid) + len(periods(grid))
 
 
-@partial(quick_jit, static_argnames="layout")
-def _grow(
-    planes: Array, search: pursuit.Search, added: int, layout: Layout, spare_bits: Array | None
-) -> pursuit.Search:
-    surcharge = None if spare_bits is None else partial(quantisation_error, layout=layout, spare_bits=spare_bits)
-    return jax.vmap(partial(pursuit.grow, added=added, tones=layout.tones, surcharge=surcharge))(planes, search)
+def _limit(grid: Grid, size: int) -> int:
+    return min(size // _width(grid), MAX_PATHS)
 
 
-@partial(quick_jit, static_argnames="layout")
-def _as_reals(planes: Array, paths: Paths, layout: Layout) -> Array:
-    paths = jax.vmap(partial(pursuit.polish, tones=layout.tones))(planes, paths)
-    return jnp.concatenate([paths.gain, paths.angle[..., None], paths.delay[..., None]], axis=-1).reshape(
-        len(planes), -1
-    )
+def _to_codewords(grid: Grid, size: int, channels: Any, xp: Any) -> Any:
+    limit = _limit(grid, size)
+    paths = _fit_rows(_fit_reals, limit, grid, *centre(channels, grid, max(MIN_TAPS, TAPS_A_PATH * limit), xp), xp)
+    codewords = xp.concatenate([paths.gain, paths.position], axis=-1) * paths.used[..., None]
+    return xp.pad(codewords.reshape(len(channels), -1), ((0, 0), (0, size - limit * _width(grid))))
 
 
-@partial(quick_jit, static_argnames="layout")
-def _as_reports(planes: Array, paths: Paths, layout: Layout, spare_bits: Array) -> Report:
-    return jax.vmap(lambda one, chosen: quantise(one, pursuit.polish(one, chosen, layout.tones), layout, spare_bits))(
-        planes, paths
-    )
+def _from_codewords(grid: Grid, size: int, codewords: Any, xp: Any) -> Any:
+    require(codewords.shape[-1] == size, f"a codeword of this codec has {size} numbers, not {codewords.shape[-1]}")
+    limit, parts = _limit(grid, size), 2 * gain_count(grid)
+    fields = codewords[:, : limit * _width(grid)].reshape(len(codewords), limit, -1).astype(np.float32)
+    return channel_of(Paths(fields[..., :parts], fields[..., parts:], limit), grid, xp)
 
 
-@partial(quick_jit, static_argnames="layout")
-def _from_reals(codewords: Array, layout: Layout) -> Array:
-    def render(fields: Array) -> Array:
-        return pursuit.channel_of(Paths(fields[:, :2], fields[:, 2], fields[:, 3], jnp.int32(len(fields))), *layout)
+def _to_reports(syntax: Syntax, channels: Any, xp: Any) -> Report:
+    grid, choices = syntax.grid, frames.frames(gain_count(syntax.grid))
+    centred, taps = centre(channels, grid, max(MIN_TAPS, TAPS_A_PATH * syntax.limit), xp)
+    if len(choices) == 1:
+        return _fit_rows(_fit_report, syntax, grid, centred, taps, xp)
+    frame = frames.best_frame(centred, xp)
+    mixed = frames.mix(centred, xp.asarray(choices)[frame], xp)
+    return _fit_rows(_fit_report, syntax, grid, mixed, taps, xp)._replace(frame=frame)
 
-    return jax.vmap(render)(codewords.reshape(len(codewords), -1, 4))
+
+def _from_reports(syntax: Syntax, reports: Report, xp: Any) -> Any:
+    paths = dequantise(reports, syntax, xp)
+    gain = paths.gain[..., ::2, None] + 1j * paths.gain[..., 1::2, None]
+    gain = frames.mix(gain, xp.asarray(frames.frames(gain.shape[-2]))[reports.frame].conj().mT, xp)
+    gain = xp.concatenate([gain.real, gain.imag], axis=-1).reshape(paths.gain.shape)
+    return channel_of(paths._replace(gain=gain), syntax.grid, xp)
 
 
-@partial(quick_jit, static_argnames="layout")
-def _from_reports(reports: Report, layout: Layout) -> Array:
-    return jax.vmap(lambda report: pursuit.channel_of(dequantise(report, layout), *layout))(reports)
+def _fit_reals(planes: Planes, limit: int) -> Paths:
+    return pursuit.fit(planes, limit)
+
+
+def _fit_report(planes: Planes, syntax: Syntax) -> Report:
+    return quantise(planes, pursuit.search(planes, syntax.limit, partial(quantisation_error, syntax=syntax)).best, syntax)
+
+
+def _fit_rows(fit: Callable[..., Any], setting: Any, grid: Grid, centred: Any, taps: Any, xp: Any) -> Any:
+    """`fit(planes, setting)` of each row. On a CPU, one compiled program serves any number of rows, one by one."""
+    if xp is jnp:
+        return _map_rows(fit, setting, grid, centred, taps)
+    rows = [_one_row(fit, setting, grid, *row) for row in zip(centred, taps, strict=True)]
+    return jax.tree.map(lambda *leaves: np.array(leaves), *rows)
+
+
+@partial(quick_jit, static_argnums=(0, 1, 2))
+def _one_row(fit, setting, grid, centred, taps):
+    return fit(Planes.of(centred, taps, grid), setting)
+
+
+def _map_rows(fit, setting, grid, centred, taps):
+    return jax.lax.map(lambda row: fit(Planes.of(*row, grid), setting), (centred, taps))

@@ -12,8 +12,8 @@ import scipy.ndimage
 
 from csifb.bits.arithmetic import frequencies
 from csifb.datasets import simulate
-from csifb.paths.codec import fit_reports
-from csifb.paths.syntax import TABLE_SHAPES, Layout, level_symbols, place_symbols
+from csifb.paths.angle_delay_syntax import code_tables, level_symbols, place_symbols
+from csifb.paths.codec import bit_codec
 
 PLAN = {"indoor": {128: 2000, 256: 2000, 792: 600}, "outdoor": {256: 1500, 792: 600, 1536: 100}}
 """How many channels to code at each budget."""
@@ -21,11 +21,11 @@ PLAN = {"indoor": {128: 2000, 256: 2000, 792: 600}, "outdoor": {256: 1500, 792: 
 
 def count_symbols() -> dict[str, np.ndarray]:
     """How often each symbol follows each context, in reports made with the present tables."""
-    counts = {name: np.zeros(shape) for name, shape in TABLE_SHAPES.items()}
+    counts = {name: np.zeros(table.shape) for name, table in code_tables().items()}
     for scenario, budgets in PLAN.items():
         channels = simulate(scenario, max(budgets.values()), stream="code tables")
         for bits, samples in budgets.items():
-            reports = fit_reports(channels[:samples], Layout(32, 32, 257), bits)
+            reports = bit_codec(bits).quantiser.encode(channels[:samples])
             for name, (context, symbol) in (place_symbols(reports, np) | level_symbols(reports, np)).items():
                 used = np.arange(symbol.shape[1]) < reports.n_paths[:, None]
                 np.add.at(counts[name], (context[used], symbol[used]), 1)

@@ -1,27 +1,32 @@
 """The greedy fit: add paths where the residual is strongest, refine all, and remember the best set so far."""
 
+import math
 from collections.abc import Callable
-from functools import cache, partial
-from typing import Any, NamedTuple
+from functools import cache, partial, reduce
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.special
 from jax import Array
 
-from csifb.channels.atoms import render
-from csifb.channels.grid import BENCHMARK_TONES
-from csifb.domains import normalise
-from csifb.paths.refine import Paths, centred_planes, kernels, matmul, refine, synthesise
+from csifb.channels.atoms import dirichlet, matmul
+from csifb.channels.grid import BENCHMARK_TONES, Grid
+from csifb.paths.planes import Paths, Planes, centre, periods
+from csifb.paths.refine import confine, refine, solve_gains
 
-ANGLE_OVERSAMPLING, DELAY_OVERSAMPLING = 4, 2
-POLISH_STEPS = 1
+ANGLE_OVERSAMPLING = 4
 RIDGE_SHARE, MIN_RIDGE = 0.02, 2e-6
 PATIENCE = 2
 """A search ends after this many rounds that do not improve on its best set."""
 EXACT_SHARE = 1e-6
 """A search also ends once the residual is this share of the energy: -60 dB."""
+GROUP_SHARE = 0.15
+"""A round adds no more after a path this much weaker than its first, which may be only what that one's grid left."""
+SWAP_SHARE = 0.5
+"""A new path takes the place of one that is worth less than this share of it."""
+MAX_NOISE_SHARE = 0.02
+EARLY, POLISH, HOPE = 0.42, 1, 0.5
 
 Surcharge = Callable[[Paths], Array]
 """The squared error that sending these paths will add, such as by quantisation."""
@@ -32,147 +37,144 @@ class Search(NamedTuple):
 
     paths: Paths
     residual: Array
+    worth: Array
     surcharge: Array
     best: Paths
     best_score: Array
+    best_error: Array
     stale_rounds: Array
-
-    @property
-    def done(self) -> Array:
-        return self.stale_rounds >= PATIENCE
-
-
-@cache
-def capacity_for(count: int) -> int:
-    """The array size that holds this many paths: 8, 12, 16, 24, 32, 48, ... Few sizes mean few compilations."""
-    return min(
-        base << octave for octave in range(count.bit_length() + 1) for base in (8, 12) if base << octave >= count
-    )
-
-
-def schedule(limit: int) -> list[int]:
-    """The number of paths after each round: 1 more up to 16, 2 more up to 32, and so on.
-
-    A search that may go far takes its first 7 in two rounds.
-    """
-    counts = [4, 7] if limit > 12 else [1]
-    while counts[-1] < limit:
-        counts.append(min(limit, counts[-1] + max(1, (1 << counts[-1].bit_length()) // 16)))
-    return counts
-
-
-def start(planes: Array) -> Search:
-    """The search before any path, whose score is the cost of sending nothing."""
-    size, energy = capacity_for(1), jnp.sum(planes**2)
-    empty = Paths(jnp.zeros((size, 2)), jnp.zeros(size), jnp.zeros(size), jnp.zeros((), jnp.int32))
-    return Search(empty, planes, energy, empty, energy, jnp.where(energy > 0, 0, PATIENCE).astype(jnp.int32))
-
-
-def resize(paths: Paths, capacity: int, xp: Any = jnp) -> Paths:
-    """The same paths, with padding added or cut to reach `capacity`. `xp` is NumPy or its JAX twin."""
-    gain, angle, delay = (
-        paths.gain[..., :capacity, :],
-        paths.angle[..., :capacity],
-        paths.delay[..., :capacity],
-    )
-    extra = [(0, 0)] * paths.n_paths.ndim + [(0, capacity - angle.shape[-1])]
-    return Paths(xp.pad(gain, [*extra, (0, 0)]), xp.pad(angle, extra), xp.pad(delay, extra), paths.n_paths)
-
-
-def widen(search: Search, capacity: int, xp: Any = jnp) -> Search:
-    return search._replace(paths=resize(search.paths, capacity, xp), best=resize(search.best, capacity, xp))
-
-
-def grow(planes: Array, search: Search, added: Array | int, tones: int, surcharge: Surcharge | None = None) -> Search:
-    """One round: add paths, for which the search must have room, refine all, and score the set.
-
-    A set's score is its error times exp(count (ln n + 3) / n), for n coefficients. That factor is a little more
-    than the best path could remove from pure noise, so noise is left unfitted.
-    """
-    entries, energy = planes.size // 2, jnp.sum(planes**2) + 1e-30
-    paths, rest = _add_paths(search.paths, search.residual, added, tones)
-    steps = 1 if len(paths.angle) <= 32 else 2
-    paths, residual, _, _ = refine(planes, paths, ridge_for(rest, energy), tones, steps)
-    error, extra = jnp.sum(residual**2), surcharge(paths) if surcharge else jnp.zeros(())
-    score = (error + extra) * jnp.exp(paths.n_paths * (np.log(entries) + 3) / entries)
-    better = (score < search.best_score) & ~search.done
-    best, best_score = jax.tree.map(partial(jnp.where, better), (paths, score), (search.best, search.best_score))
-
-    # More paths mean a coarser step. Once the next surcharge alone would lose, no later set can win.
-    hopeless = extra * jnp.maximum(1, extra / (search.surcharge + 1e-30)) ** (0.5 / added) > best_score
-    stale = jnp.where(
-        hopeless | (error < EXACT_SHARE * energy), PATIENCE, jnp.where(better, 0, search.stale_rounds + 1)
-    )
-    return Search(paths, residual, extra, best, best_score, stale)
-
-
-def polish(planes: Array, paths: Paths, tones: int) -> Paths:
-    """One more step on the chosen set."""
-    ridge = ridge_for(jnp.sum(residual_of(planes, paths, tones) ** 2), jnp.sum(planes**2) + 1e-30)
-    polished = refine(planes, paths, ridge, tones, POLISH_STEPS)
-    return jax.tree.map(partial(jnp.where, jnp.isfinite(polished.cost)), polished.paths, paths)
-
-
-def ridge_for(error: Array, energy: Array) -> Array:
-    """A ridge in step with the error, so that its bias stays far below that error."""
-    return jnp.maximum(RIDGE_SHARE * error / energy, MIN_RIDGE)
-
-
-def residual_of(planes: Array, paths: Paths, tones: int) -> Array:
-    return planes - synthesise(paths.gain, *kernels(planes, paths.angle, paths.delay, tones))
+    rounds: Array
 
 
 @partial(jax.jit, static_argnames=("limit", "tones"))
 def fit_paths(channel: Array, limit: int, tones: int = BENCHMARK_TONES) -> Paths:
     """At most `limit` paths of one complex (angle, delay) channel, at the benchmark's scale. Batch it with `vmap`."""
-    planes = centred_planes(normalise(channel), tones)
-    search = start(planes)
-    counts = np.array([0, *schedule(limit)])
-    capacities = np.array([capacity_for(int(count)) for count in counts[1:]])
-    for capacity in np.unique(capacities).tolist():
-        additions = np.diff(counts)[capacities == capacity]
-        search, _ = jax.lax.scan(
-            lambda state, added: (grow(planes, state, added, tones), None), widen(search, capacity), additions
-        )
-    return resize(polish(planes, search.best, tones), limit)
+    grid = Grid.angle_delay(*channel.shape, tones)
+    centred, taps = centre(channel[None], grid, tones)
+    return fit(Planes.of(centred[0], taps[0], grid), limit)
 
 
-def channel_of(paths: Paths, antennas: int, taps: int, tones: int = BENCHMARK_TONES) -> Array:
-    """The complex (angle, delay) channel of one set of paths."""
-    return render(jax.lax.complex(*paths.gain.T), paths.angle, paths.delay, antennas, taps, tones)
+def fit(planes: Planes, limit: int) -> Paths:
+    """At most `limit` paths. Their gains are differentiable, with the positions that were found held fixed."""
+    fixed = jax.lax.stop_gradient(planes)
+    found = search(fixed, limit)
+    ridge = _ridge(found.best_error, fixed)
+    return solve_gains(planes.values, found.best, *fixed.factors(found.best.position), ridge).paths
+
+
+def search(planes: Planes, limit: int, surcharge: Surcharge | None = None) -> Search:
+    """Rounds of adding and refining, until they stop lowering the score. `best` is then the set to send."""
+    (_, parts, _), axes, energy = planes.values.shape, len(periods(planes.grid)), jnp.sum(planes.values**2)
+    empty = Paths(np.zeros((0, parts), np.float32), np.zeros((0, axes), np.float32), np.int32(0))
+    stale = jnp.where(energy > 0, 0, PATIENCE + 1).astype(np.int32)
+    state = Search(empty, planes.values, np.zeros(0, np.float32), energy, empty, energy, energy, stale, 0)
+    grow = partial(_round, planes, _candidates(planes), limit, surcharge)
+    for capacity in _capacities(limit):
+
+        def unfinished(state: Search, full: int = capacity + (capacity == limit)) -> Array:
+            return (state.stale_rounds < PATIENCE + POLISH) & (state.paths.n_paths < full)
+
+        state = jax.lax.while_loop(unfinished, grow, _widen(state, capacity))
+    return state
+
+
+def _capacities(limit: int) -> list[int]:
+    """The sizes through which a search's arrays grow. Each costs compilation, and saves work on simple channels."""
+    return [*(size for size in (32, 96) if 1.5 * size < limit), limit]
+
+
+def _widen(state: Search, capacity: int) -> Search:
+    extra = (0, capacity - len(state.worth))
+
+    def padded(paths: Paths) -> Paths:
+        return Paths(jnp.pad(paths.gain, (extra, (0, 0))), jnp.pad(paths.position, (extra, (0, 0))), paths.n_paths)
+
+    worth = jnp.pad(state.worth, extra, constant_values=np.inf)
+    return state._replace(paths=padded(state.paths), best=padded(state.best), worth=worth)
+
+
+def _round(planes: Planes, candidates: tuple, limit: int, surcharge: Surcharge | None, state: Search) -> Search:
+    """Add paths, refine all, and score the set. The last round adds none, and refines the best set."""
+    last, count = state.stale_rounds >= PATIENCE, state.paths.n_paths
+    most = jnp.maximum(1 + count // 16, jnp.minimum(4 + count // 4, jnp.int32(EARLY * limit) - count))
+    paths, rest = _add_paths(planes, candidates, state, jnp.where(last, 0, most))
+    paths, rest = jax.tree.map(partial(jnp.where, last), (state.best, state.best_error), (paths, rest))
+    solution = refine(planes, paths, _ridge(rest, planes))
+
+    paths, error = solution.paths, jnp.sum(solution.residual**2)
+    extra = surcharge(paths) if surcharge else jnp.zeros_like(error)
+    score = (error + extra) * jnp.exp(paths.n_paths * np.float32(_noise_share(planes)))
+    better, added = score < state.best_score, paths.n_paths - count
+    best = jax.tree.map(
+        partial(jnp.where, better), (paths, score, error), (state.best, state.best_score, state.best_error)
+    )
+
+    # More paths mean a coarser step. Once the next surcharge alone would lose, no later set can win.
+    hopeless = extra * jnp.maximum(1, extra / (state.surcharge + 1e-30)) ** (HOPE / jnp.maximum(added, 1)) > best[1]
+    ended = hopeless | (error < EXACT_SHARE * jnp.sum(planes.values**2))
+    progress = score < jnp.where(added > 0, 1, 0.97) * state.best_score
+    stale = jnp.where(ended | (~progress & (added == 0)), PATIENCE, jnp.where(progress, 0, state.stale_rounds + 1))
+    return Search(paths, solution.residual, solution.worth, extra, *best, jnp.where(last, PATIENCE + 1, stale), state.rounds + 1)
+
+
+def _ridge(error: Array, planes: Planes) -> Array:
+    """A ridge in step with the error, so that its bias stays far below that error."""
+    return jnp.maximum(RIDGE_SHARE * error / (jnp.sum(planes.values**2) + 1e-30), MIN_RIDGE)
+
+
+def _noise_share(planes: Planes) -> float:
+    """A little more than the share of pure noise that the best path could remove. A path must remove more to count.
+
+    For G gains at n places, that is the peak of n Gamma(G) draws. It is capped, as on a small grid any channel would
+    pass for noise.
+    """
+    angles, parts, taps = planes.values.shape
+    places, gains = math.log(angles * taps), parts // 2
+    return min(MAX_NOISE_SHARE, (places + 2 + gains + math.sqrt(3 * (gains - 1) * places)) / (angles * gains * taps))
 
 
 @cache
-def _grid(first: int, size: int, period: int, oversampling: int) -> tuple[np.ndarray, np.ndarray]:
-    """Oversampled positions along one axis, and their kernels at unit norm."""
-    positions = np.arange(first, first + size * oversampling, dtype=np.float32) / oversampling
-    offsets = np.arange(size) - positions[:, None]
-    kernel = scipy.special.diric(2 * np.pi * offsets / period, period)
-    return positions, (kernel / np.linalg.norm(kernel, axis=1, keepdims=True)).astype(np.float32)
+def _angle_grid(sides: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Oversampled (candidate, axis) angles, and their (candidate, angle) atoms."""
+    steps = [np.arange(side * ANGLE_OVERSAMPLING, dtype=np.float32) / ANGLE_OVERSAMPLING for side in sides]
+    atoms = reduce(np.kron, [dirichlet(at, side, side, np) for at, side in zip(steps, sides, strict=True)])
+    return np.stack(np.meshgrid(*steps, indexing="ij"), axis=-1).reshape(-1, len(sides)), atoms
 
 
-def _add_paths(paths: Paths, residual: Array, added: Array | int, tones: int) -> tuple[Paths, Array]:
-    """Matching pursuit on an oversampled grid. Returns the longer set, and the energy that it leaves."""
-    antennas, taps = residual.shape[0], residual.shape[1] // 2
-    angles, angle_atoms = map(jnp.asarray, _grid(0, antennas, antennas, ANGLE_OVERSAMPLING))
-    delays, delay_atoms = _grid(-1, taps, tones, DELAY_OVERSAMPLING)
-    delay_overlaps = jnp.asarray(delay_atoms @ delay_atoms.T)
+def _candidates(planes: Planes) -> tuple[Array, Array]:
+    """Delays at each tap and half a tap before it, and their (candidate, tap) atoms at unit norm."""
+    delays = jnp.concatenate([planes.taps, planes.taps - 0.5])
+    atoms = dirichlet(delays, planes.taps, planes.grid.subcarriers)
+    return delays, atoms * jax.lax.rsqrt(jnp.sum(atoms**2, axis=1, keepdims=True))
 
-    def add(_: int, state: tuple[Paths, Array, Array]) -> tuple[Paths, Array, Array]:
-        paths, by_delay, energy = state
-        # To choose the delay, a path between two bins is judged by their sum, which is 4 / pi of its gain.
+
+def _add_paths(planes: Planes, candidates: tuple[Array, Array], state: Search, most: Array) -> tuple[Paths, Array]:
+    """Matching pursuit of up to `most` paths on an oversampled grid. Returns the new set, and the energy that it leaves."""
+    columns, capacity = planes.grid.panel.columns, len(state.worth)
+    angles, angle_atoms = map(jnp.asarray, _angle_grid(periods(planes.grid)[:-1]))
+    delays, delay_atoms = candidates
+
+    def add(loop: tuple) -> tuple:
+        paths, worth, by_delay, energy, strongest, left = loop
+        # To choose the delay, a path between two columns' bins is judged by their sum, which is 4 / pi of its gain.
         # Only that delay then gets the whole correlation over angles.
-        halfway = np.pi / 4 * (by_delay + jnp.concatenate([by_delay[1:], (-1) ** (antennas - 1) * by_delay[:1]]))
-        power = jnp.maximum(by_delay[:, 0] ** 2 + by_delay[:, 1] ** 2, halfway[:, 0] ** 2 + halfway[:, 1] ** 2)
-        row = jnp.argmax(power.max(axis=0))
-        match = matmul(by_delay[:, :, row].T, angle_atoms.T)
-        column = jnp.argmax(match[0] ** 2 + match[1] ** 2)
-        gain, slot = match[:, column], jnp.arange(len(paths.angle)) == paths.n_paths
-        angle = jnp.where(slot, angles[column], paths.angle)
-        delay = jnp.where(slot, jnp.asarray(delays)[row], paths.delay)
-        by_delay -= angle_atoms[column][:, None, None] * (gain[:, None] * delay_overlaps[row])
-        return Paths(paths.gain, angle, delay, paths.n_paths + 1), by_delay, energy - jnp.sum(gain**2)
+        bins = by_delay.reshape(columns, -1, len(delays))
+        halfway = np.pi / 4 * (bins + jnp.concatenate([bins[1:], (-1) ** (columns - 1) * bins[:1]]))
+        row = jnp.argmax(jnp.maximum(jnp.sum(bins**2, axis=1), jnp.sum(halfway**2, axis=1)).max(axis=0))
+        match = matmul(angle_atoms, by_delay[:, :, row])
+        column = jnp.argmax(jnp.sum(match**2, axis=1))
+        gain = match[column]
+        power = jnp.sum(gain**2)
 
-    by_delay = matmul(residual.reshape(antennas, 2, taps), delay_atoms.T)
-    paths, _, energy = jax.lax.fori_loop(0, added, add, (paths, by_delay, jnp.sum(residual**2)))
-    return paths, energy
+        swap = worth.min() < SWAP_SHARE * power
+        slot = np.arange(capacity) == jnp.where(swap, jnp.argmin(worth), paths.n_paths)
+        position = jnp.where(slot[:, None], jnp.append(angles[column], delays[row]), paths.position)
+        paths = Paths(paths.gain, position, jnp.minimum(paths.n_paths + ~swap, capacity))
+        by_delay -= angle_atoms[column][:, None, None] * (gain[:, None] * matmul(delay_atoms, delay_atoms[row]))
+        left = jnp.where((power < GROUP_SHARE * strongest) | (paths.n_paths == capacity), 0, left - 1)
+        return paths, jnp.full_like(worth, np.inf), by_delay, energy - power, jnp.maximum(strongest, power), left
+
+    by_delay, energy = matmul(state.residual, delay_atoms.T), jnp.sum(state.residual**2)
+    start = (state.paths, state.worth, by_delay, energy, jnp.zeros_like(energy), most)
+    paths, _, _, energy, _, _ = jax.lax.while_loop(lambda loop: loop[-1] > 0, add, start)
+    return paths._replace(position=confine(paths.position, planes)), energy

@@ -1,7 +1,9 @@
 """From paths to a `Report` that fits its budget, and back.
 
-One step D serves all gains, on a polar grid. A path's angle and delay are as fine as its gain is large.
+One step D serves all gains, on a polar grid. A path's angles and delay are as fine as its gains are large.
 """
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,103 +11,94 @@ import numpy as np
 from jax import Array
 
 from csifb.bits.budget import finest_step
-from csifb.paths.pursuit import residual_of
-from csifb.paths.refine import DELAY_MARGIN, Paths, solve_gains
-from csifb.paths.syntax import (
-    CELLS,
-    CLASSES,
-    RING_EDGES,
-    SECTORS,
-    STEPS,
-    Layout,
-    Report,
-    fine_bits,
-    level_symbols,
-    place_symbols,
-    tabled_bits,
-)
+from csifb.channels.atoms import synthesise
+from csifb.paths.planes import Paths, Planes
+from csifb.paths.refine import solve_gains
+from csifb.paths.report import LEVELS, RING_EDGES, Report, Syntax
 
 REFIT_RIDGE = 0.05
 
 
-def step_size(step: Array) -> Array:
-    """D = 2^(-step / 8), at the benchmark's scale."""
-    return jnp.exp2(-step / 8)
-
-
-def quantisation_error(paths: Paths, layout: Layout, spare_bits: Array) -> Array:
+def quantisation_error(paths: Paths, syntax: Syntax) -> Array:
     """The squared error to expect from sending these paths in the budget; infinite if they cannot fit."""
-    paths, report, fits = _plan(paths, layout, spare_bits)
-    size, magnitude = step_size(report.step), jnp.linalg.norm(paths.gain, axis=1)
-    spacing = _cell_widths(layout) / jnp.asarray(layout.radices)[report.level, 2:]
+    paths, report, fits = _plan(paths, syntax)
+    size, magnitude = syntax.step_size(report.step), _magnitudes(paths.gain)
+    gain_error = jnp.where(report.level > 0, size**2 / 6 + jnp.maximum(size - magnitude, 0) ** 2, magnitude**2)
+    spacing = _cell_widths(syntax) / syntax.radices(report.level)[:, paths.gain.shape[1] :].astype(np.float32)
     # Moving an atom by x bins leaves (pi x)^2 / 3 of its energy; a rounding has variance spacing^2 / 12.
-    error = (
-        size**2 / 6 + jnp.maximum(size - magnitude, 0) ** 2 + magnitude**2 * np.pi**2 / 36 * jnp.sum(spacing**2, axis=1)
-    )
-    return jnp.where(fits, jnp.sum(error, where=paths.used), jnp.inf)
+    error = gain_error + magnitude**2 * np.pi**2 / 36 * jnp.sum(spacing**2, axis=1, keepdims=True)
+    return jnp.where(fits, jnp.sum(error, where=paths.used[:, None]), np.inf)
 
 
-def quantise(planes: Array, paths: Paths, layout: Layout, spare_bits: Array) -> Report:
+def quantise(planes: Planes, paths: Paths, syntax: Syntax) -> Report:
     """Round the positions, refit the gains to them, and round those. Sends nothing if that would do better."""
-    paths, report, fits = _plan(paths, layout, spare_bits)
-    rings, phases, *places = jnp.asarray(layout.radices)[report.level].T
-    place_counts = jnp.stack(places, axis=1)
-    inside = _in_cells(paths, layout) - jnp.stack([report.sector, report.cell], axis=1)
-    fine_places = jnp.clip((inside * place_counts).astype(jnp.int32), 0, place_counts - 1)
-    rounded = dequantise(report._replace(fine=jnp.pad(fine_places, ((0, 0), (2, 0)))), layout)
+    paths, report, fits = _plan(paths, syntax)
+    gains, radices = report.level.shape[1], syntax.radices(report.level)
+    rings, phases, places = jnp.split(radices, [gains, 2 * gains], axis=1)
+    place = jnp.clip(((_in_cells(paths, syntax) - report.cell) * places).astype(np.int32), 0, places - 1)
+    atoms = planes.factors(_positions(report.cell, place, places, syntax))
 
-    energy = jnp.sum(planes**2) + 1e-30
-    size = step_size(report.step)
-    # The refit is drawn to the first gains, since each must stay in the class that the budget was set for.
-    rest = residual_of(planes, rounded._replace(gain=paths.gain), layout.tones)
-    gain = paths.gain + solve_gains(rest, rounded, jnp.float32(REFIT_RIDGE), layout.tones).paths.gain
-    ring = jnp.round(jnp.linalg.norm(gain, axis=1) / size) - jnp.asarray(RING_EDGES)[report.level]
-    phase = jnp.round(jnp.arctan2(gain[:, 1], gain[:, 0]) * phases / (2 * np.pi)) % phases
-    fine_gains = jnp.stack([jnp.clip(ring, 0, rings - 1), phase], axis=1).astype(jnp.int32)
-    report = report._replace(fine=jnp.concatenate([fine_gains, fine_places], axis=1))
+    # The refit is drawn to the first gains, since each must stay at the level that the budget was set for.
+    rest = planes.values - synthesise(paths.gain, *atoms)
+    gain = paths.gain + solve_gains(rest, paths, *atoms, REFIT_RIDGE).paths.gain
+    ring = jnp.round(_magnitudes(gain) / syntax.step_size(report.step)) - jnp.asarray(RING_EDGES)[report.level]
+    phase = jnp.round(jnp.arctan2(gain[:, 1::2], gain[:, ::2]) * phases / (2 * np.pi)) % phases
+    fine = jnp.concatenate([jnp.clip(ring, 0, rings - 1), phase, place], axis=1).astype(np.int32)
+    report = report._replace(fine=fine)
 
-    helps = jnp.sum(residual_of(planes, dequantise(report, layout), layout.tones) ** 2) < energy
+    error = planes.values - synthesise(dequantise(report, syntax).gain, *atoms)
+    helps = jnp.sum(error**2) < jnp.sum(planes.values**2)
     return jax.tree.map(lambda field: jnp.where(fits & helps, field, 0), report)
 
 
-def dequantise(report: Report, layout: Layout) -> Paths:
-    radices = jnp.asarray(layout.radices)[report.level]
-    magnitude = (jnp.asarray(RING_EDGES)[report.level] + report.fine[:, 0]) * step_size(report.step)
-    phase = 2 * np.pi * report.fine[:, 1] / radices[:, 1]
-    gain = magnitude[:, None] * jnp.stack([jnp.cos(phase), jnp.sin(phase)], axis=1)
-    cells = jnp.stack([report.sector, report.cell], axis=1) + (report.fine[:, 2:] + 0.5) / radices[:, 2:]
-    angle, delay = (cells * _cell_widths(layout)).T
-    paths = Paths(gain, angle, delay - DELAY_MARGIN, report.n_paths)
-    return paths._replace(gain=gain * paths.used[:, None])
+def dequantise(report: Report, syntax: Syntax, xp: Any = jnp) -> Paths:
+    """The paths of reports with any leading axes."""
+    gains, radices = report.level.shape[-1], syntax.radices(report.level, xp).astype(np.float32)
+    ring, phase, place = xp.split(report.fine.astype(np.float32), [gains, 2 * gains], axis=-1)
+    magnitude = (xp.asarray(RING_EDGES, np.float32)[report.level] + ring) * syntax.step_size(report.step)[..., None, None]
+    phase *= 2 * np.pi / radices[..., gains : 2 * gains]
+    gain = xp.stack([magnitude * xp.cos(phase), magnitude * xp.sin(phase)], axis=-1).reshape(*ring.shape[:-1], -1)
+    paths = Paths(gain, _positions(report.cell, place, radices[..., 2 * gains :], syntax), report.n_paths)
+    return paths._replace(gain=gain * paths.used[..., None])
 
 
-def _cell_widths(layout: Layout) -> np.ndarray:
-    """A sector's width in bins, and a cell's in taps."""
-    return np.array([layout.antennas / SECTORS, (layout.taps + 2 * DELAY_MARGIN) / CELLS], np.float32)
+def _magnitudes(gain: Array) -> Array:
+    return jnp.sqrt(gain[:, ::2] ** 2 + gain[:, 1::2] ** 2)
 
 
-def _in_cells(paths: Paths, layout: Layout) -> Array:
-    """(path, 2) positions, in sectors and cells."""
-    return jnp.stack([paths.angle, paths.delay + DELAY_MARGIN], axis=1) / _cell_widths(layout)
+def _cell_widths(syntax: Syntax) -> np.ndarray:
+    counts, spans, _ = syntax.cells
+    return np.float32(spans / counts)
 
 
-def _plan(paths: Paths, layout: Layout, spare_bits: Array) -> tuple[Paths, Report, Array]:
-    """The paths in order of angle, their report but for its fine symbols, and whether it fits.
+def _in_cells(paths: Paths, syntax: Syntax) -> Array:
+    """(path, axis) positions, in cells. An axis of one bin has one cell, of no width."""
+    widths = _cell_widths(syntax)
+    return (paths.position - np.float32(syntax.cells[2])) / np.where(widths > 0, widths, np.inf)
+
+
+def _positions(cell: Any, place: Any, places: Any, syntax: Syntax) -> Any:
+    cell, place, places = (whole.astype(np.float32) for whole in (cell, place, places))
+    return (cell + (place + 0.5) / places) * _cell_widths(syntax) + np.float32(syntax.cells[2])
+
+
+def _plan(paths: Paths, syntax: Syntax) -> tuple[Paths, Report, Array]:
+    """The paths in the order of sending, their report but for its fine symbols, and whether it fits.
 
     The report has the finest step that fits, found by bisection.
     """
-    order = jnp.argsort(jnp.where(paths.used, paths.angle, jnp.inf))
-    paths = Paths(paths.gain[order], paths.angle[order], paths.delay[order], paths.n_paths)
-    magnitude = jnp.linalg.norm(paths.gain, axis=1)
-    sector, cell = jnp.clip(_in_cells(paths, layout).astype(jnp.int32), 0, np.array([SECTORS, CELLS]) - 1).T
-    placed = Report(paths.n_paths, None, cell[jnp.argmax(magnitude)], sector, cell, None, None)
-    spare_bits -= tabled_bits(place_symbols(placed), paths.n_paths)
+    cell = jnp.clip(_in_cells(paths, syntax).astype(np.int32), 0, np.int32(syntax.cells[0] - 1))
+    order = syntax.order(cell, paths.used)
+    paths, cell = Paths(paths.gain[order], paths.position[order], paths.n_paths), cell[order]
+    magnitude = _magnitudes(paths.gain)
+    placed = Report(paths.n_paths, None, cell[jnp.argmax(magnitude[:, 0]), -1], 0, cell, None, None)
+    spare_bits = syntax.spare_bits(placed)
+    thresholds = jnp.append(syntax.zero_below, np.float32(RING_EDGES[2:LEVELS] - 0.5))
 
     def at(step: Array) -> tuple[Report, Array]:
-        rings = magnitude / step_size(step) + 0.5
-        level = jnp.sum(rings[:, None] >= RING_EDGES[1:CLASSES].astype(np.float32), axis=1)
-        report = placed._replace(step=step, level=level)
-        bits = tabled_bits(level_symbols(report), paths.n_paths) + fine_bits(report, layout)
-        return report, (bits <= spare_bits) & (rings.max() < RING_EDGES[-1])
+        rings = magnitude / syntax.step_size(step)
+        report = placed._replace(step=step, level=jnp.sum(rings[..., None] >= thresholds, axis=-1, dtype=np.int32))
+        fine_bits = jnp.sum(jnp.log2(syntax.radices(report.level)), where=paths.used[:, None])
+        return report, (syntax.level_bits(report) + fine_bits <= spare_bits) & (rings.max() + 0.5 < RING_EDGES[-1])
 
-    return paths, *at(finest_step(lambda step: at(step)[1], STEPS))
+    return paths, *at(finest_step(lambda step: at(step)[1], syntax.steps))

@@ -1,139 +1,106 @@
 """Least squares on a set of paths: exact gains, and Levenberg-Marquardt steps on angles and delays.
 
-All works on one *centred* channel (see `csifb.channels.atoms`), held as real (angle, 2 * delay) planes. Atoms are then
-real, and their Gram matrix is the elementwise product of one for the angles and one for the delays. Gains are
-eliminated (variable projection), which leaves a system of 2 unknowns a path.
+Atoms are real, and their Gram matrix is the elementwise product of one for the angles and one for the delays. Gains are
+eliminated (variable projection), which leaves one unknown for each path and axis. All works on one channel's `Planes`.
 """
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.linalg import cho_solve, solve_triangular
 
-from csifb.channels.atoms import dirichlet, grid_phase
+from csifb.channels.atoms import matmul, synthesise
+from csifb.paths.planes import DELAY_MARGIN, Paths, Planes, factors, kernels, periods
 
-DELAY_MARGIN = 2
-"""Paths may lie this many taps outside the kept ones, since their side lobes reach in."""
 START_DAMPING, MIN_DAMPING, MAX_MOVE_BINS = 1e-2, 1e-5, 0.5
+MAX_STEPS, WORTH_A_STEP = 6, 0.7
+"""A step that leaves less than this share of the cost is followed by another."""
 
-# A GPU's default products keep 10 bits, too few for a fit to -60 dB.
-matmul = partial(jnp.matmul, precision="highest")
-
-
-class Paths(NamedTuple):
-    """Centred gains, (path, real/imaginary); angles in bins and delays in taps, (path,); the count in use.
-
-    The paths past `n_paths` are padding, with zero gain.
-    """
-
-    gain: Array
-    angle: Array
-    delay: Array
-    n_paths: Array
-
-    @property
-    def used(self) -> Array:
-        return jnp.arange(self.angle.shape[-1]) < self.n_paths[..., None]
+_cholesky = partial(jax.lax.linalg.cholesky, symmetrize_input=False)
 
 
 class Solution(NamedTuple):
-    """Paths with their best gains, what they leave of the planes, and the Cholesky factor of their Gram matrix."""
+    """Paths with their best gains, what they leave of the planes, and the inverse of their Gram matrix's factor."""
 
     paths: Paths
     residual: Array
-    factor: Array
+    whitener: Array
     cost: Array
 
-
-def _one_by_one_on_cpu(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Under vmap on a CPU, loop over the batch instead.
-
-    jaxlib's batched LAPACK calls wait on the thread pool that they run in, so concurrent ones can deadlock.
-    """
-    return partial(jax.lax.platform_dependent, cpu=jax.custom_batching.sequential_vmap(function), default=function)
+    @property
+    def worth(self) -> Array:
+        """How much the cost would rise without each path."""
+        rise = jnp.sum(self.paths.gain**2, axis=1) / jnp.sum(self.whitener**2, axis=0)
+        return jnp.where(self.paths.used, rise, jnp.inf)
 
 
-@_one_by_one_on_cpu
-def _factor_and_solve(matrix: Array, right: Array) -> tuple[Array, Array]:
-    """The Cholesky factor of a positive definite matrix, and the matrix's inverse times `right`."""
-    factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
-    return factor, cho_solve((factor, True), right)
+def correlate(values: Array, across: Array, along: Array) -> Array:
+    """(path, part) inner products of (angle, part, tap) values with atoms."""
+    projected = matmul(across, values.reshape(len(values), -1)).reshape(len(across), *values.shape[1:])
+    return jnp.sum(projected * along[:, None], axis=-1)
 
 
-_solve_lower = _one_by_one_on_cpu(partial(solve_triangular, lower=True))
-
-
-def centred_planes(channel: Array, tones: int) -> Array:
-    centred = channel * grid_phase(channel.shape[0], channel.shape[1], tones).conj()
-    return jnp.concatenate([centred.real, centred.imag], axis=1)
-
-
-def kernels(planes: Array, angle: Array, delay: Array, tones: int) -> tuple[Array, Array]:
-    """Each path's (path, angle) and (path, delay) factors."""
-    antennas, taps = planes.shape[0], planes.shape[1] // 2
-    return dirichlet(angle, antennas, antennas), dirichlet(delay, taps, tones)
-
-
-def correlate(projected: Array, along: Array) -> Array:
-    """(path, 2) inner products of the planes with atoms, given `across @ planes`."""
-    return jnp.sum(projected.reshape(len(along), 2, -1) * along[:, None], axis=-1)
-
-
-def synthesise(gain: Array, across: Array, along: Array) -> Array:
-    return matmul(across.T, (gain[:, :, None] * along[:, None]).reshape(len(gain), -1))
-
-
-def solve_gains(planes: Array, paths: Paths, ridge: Array, tones: int) -> Solution:
-    """The gains that minimise |residual|^2 + ridge |gain|^2.
+def solve_gains(values: Array, paths: Paths, across: Array, along: Array, ridge: Array | float) -> Solution:
+    """The gains that minimise |residual|^2 + ridge |gain|^2, given the paths' factors.
 
     The ridge stops near-equal paths from cancelling each other with huge gains, which would ruin quantisation.
     """
-    across, along = kernels(planes, paths.angle, paths.delay, tones)
-    across *= paths.used[:, None]
-    gram = matmul(across, across.T) * matmul(along, along.T) + ridge * jnp.eye(len(across))
-    factor, gain = _factor_and_solve(gram, correlate(matmul(across, planes), along))
-    residual = planes - synthesise(gain, across, along)
-    return Solution(paths._replace(gain=gain), residual, factor, jnp.sum(residual**2) + ridge * jnp.sum(gain**2))
+    across, identity = across * paths.used[:, None], jnp.eye(len(across), dtype=values.dtype)
+    gram = matmul(across, across.T) * matmul(along, along.T) + ridge * identity
+    whitener = solve_triangular(_cholesky(gram), identity, lower=True)
+    gain = matmul(whitener.T, matmul(whitener, correlate(values, across, along)))
+    residual = values - synthesise(gain, across, along)
+    return Solution(paths._replace(gain=gain), residual, whitener, jnp.sum(residual**2) + ridge * jnp.sum(gain**2))
 
 
-def refine(planes: Array, paths: Paths, ridge: Array, tones: int, steps: int) -> Solution:
-    """Move all paths together, keeping each step only if it lowers the cost."""
+def refine(planes: Array, paths: Paths, ridge: Array) -> Solution:
+    """Move all paths together while that pays, keeping each step only if it lowers the cost."""
 
-    def step(_: int, carry: tuple[Solution, Array]) -> tuple[Solution, Array]:
-        current, damping = carry
-        moved = solve_gains(planes, _move(current, damping, tones), ridge, tones)
-        better = moved.cost < current.cost
-        kept = jax.tree.map(partial(jnp.where, better), moved, current)
-        return kept, jnp.maximum(jnp.where(better, damping / 10, damping * 20), MIN_DAMPING)
+    def attempt(state: tuple) -> tuple:
+        current, trial, damping, steps, _ = state
+        tried = solve_gains(planes.values, trial, *planes.factors(trial.position), ridge)
+        better = tried.cost < current.cost
+        again = (tried.cost < WORTH_A_STEP * current.cost) | (~better & (steps < RETRY))
+        again &= steps < MAX_STEPS
+        damping = jnp.maximum(jnp.where(better, damping / 10, damping * 20), MIN_DAMPING)
+        current = jax.tree.map(partial(jnp.where, better), tried, current)
+        trial = jax.lax.cond(again, lambda: _move(planes, current, damping), lambda: trial)
+        return current, trial, damping, steps + 1, again
 
-    start = solve_gains(planes, paths, ridge, tones)
-    return jax.lax.fori_loop(0, steps, step, (start, jnp.float32(START_DAMPING)))[0]
+    unsolved = Solution(paths, planes.values, jnp.eye(len(paths.gain), dtype=np.float32), np.float32(np.inf))
+    start = (unsolved, paths, jnp.float32(10 * START_DAMPING), 0, True)
+    return jax.lax.while_loop(lambda state: state[-1], attempt, start)[0]
 
+RETRY = 0
 
-def _move(solution: Solution, damping: Array, tones: int) -> Paths:
+def _move(planes: Planes, solution: Solution, damping: Array) -> Paths:
     """One damped Gauss-Newton step, with Kaufman's Jacobian of the projected residual."""
-    paths, residual = solution.paths, solution.residual
-    size, ones = len(paths.angle), jnp.ones_like(paths.angle)
-    (across, along), (across_slope, along_slope) = jax.jvp(
-        lambda angle, delay: kernels(residual, angle, delay, tones), (paths.angle, paths.delay), (ones, ones)
+    paths, grid = solution.paths, planes.grid
+    size, axes = paths.position.shape
+    values, slopes = jax.jvp(
+        lambda position: kernels(position, planes.taps, grid), (paths.position,), (jnp.ones_like(paths.position),)
     )
-    # Row i of these two is the derivative of an atom: by angle for the first half, by delay for the second.
-    left, right = jnp.concatenate([across_slope, across]), jnp.concatenate([along, along_slope])
+    # Block i of these two is the atoms' derivative along axis i, so the last and the first are the atoms' own factors.
+    blocks = [factors([*values[:axis], slopes[axis], *values[axis + 1 :]]) for axis in range(axes)]
+    left, right = map(jnp.concatenate, zip(*blocks, strict=True))
     left_gram, right_gram = matmul(left, left.T), matmul(right, right.T)
-    overlap = left_gram[size:] * right_gram[:size] * paths.used[:, None]
-    explained = _solve_lower(solution.factor, overlap)
+    explained = matmul(solution.whitener, left_gram[-size:] * right_gram[:size] * paths.used[:, None])
 
-    gain = jnp.concatenate([paths.gain, paths.gain])
-    coupling = gain[:, None, 0] * gain[:, 0] + gain[:, None, 1] * gain[:, 1]
-    curvature = coupling * (left_gram * right_gram - matmul(explained.T, explained))
-    curvature += jnp.diag(damping * jnp.sum(gain**2, axis=1) + 1e-14)
-    slope = jnp.sum(gain * correlate(matmul(left, residual), right), axis=1)
-    move = jnp.clip(_factor_and_solve(curvature, slope)[1], -MAX_MOVE_BINS, MAX_MOVE_BINS)
+    gain = jnp.concatenate([paths.gain] * axes)
+    curvature = matmul(gain, gain.T) * (left_gram * right_gram - matmul(explained.T, explained))
+    curvature += jnp.eye(len(gain), dtype=gain.dtype) * (damping * jnp.sum(gain**2, axis=1) + 1e-14)
+    slope = jnp.sum(gain * correlate(solution.residual, left, right), axis=1)
+    move = jnp.clip(cho_solve((_cholesky(curvature), True), slope), -MAX_MOVE_BINS, MAX_MOVE_BINS)
+    return paths._replace(position=confine(paths.position + move.reshape(axes, size).T, planes))
 
-    antennas, taps = residual.shape[0], residual.shape[1] // 2
-    delay = jnp.clip(paths.delay + move[size:], -DELAY_MARGIN, taps + DELAY_MARGIN)
-    return paths._replace(angle=(paths.angle + move[:size]) % antennas, delay=delay)
+
+def confine(position: Array, planes: Planes) -> Array:
+    """Positions within one period of each axis. On an angle-delay grid, delays stay near the taps instead."""
+    wrapped = position % np.float32(periods(planes.grid))
+    if planes.grid.domain == "frequency":
+        return wrapped
+    return jnp.where(np.array([True, False]), wrapped, jnp.clip(position, -DELAY_MARGIN, len(planes.taps) + DELAY_MARGIN))
