@@ -19,7 +19,7 @@ BEAM_SETS, ANCHORS, RAMPS = 6, 2, 4
 """The sets of beams that are tried, and each one's starts of either kind."""
 OPENING_ROUNDS, HEATS = 2, ((8, 4), (3, 6))
 """The rounds that every start gets; then, in turn, how many candidates go on, and for how many rounds."""
-STEP, MOMENTUM, ROUNDING_STAGES = 1.2, 0.7, 6
+CONCENTRATION, STEP, MOMENTUM, ROUNDING_STAGES = 1.1, 1.2, 0.7, 6
 TINY = 1e-12
 
 
@@ -49,7 +49,8 @@ def _beam_sets(targets: np.ndarray, layout: Layout) -> tuple[np.ndarray, np.ndar
     # Each rotation offers its strongest beams, and the same with the next beam in place of the last.
     offers = [[*range(count - 1), last] for last in range(count - 1, min(count + 1, elements))]
     beams = np.sort(np.argsort(-energy, axis=-1)[..., offers], axis=-1)
-    held = np.take_along_axis(energy[:, :, None], beams, axis=-1).sum(axis=-1).reshape(size, -1)
+    # The exponent favours energy in few beams, which matters most on a small panel, where every rotation holds it all.
+    held = np.take_along_axis(energy[:, :, None] ** CONCENTRATION, beams, axis=-1).sum(axis=-1).reshape(size, -1)
     rotation = np.broadcast_to(np.arange(held.shape[1]) // len(offers), held.shape)
     rotation, beams = _best(held, BEAM_SETS, (rotation, beams.reshape(size, -1, count)))
     rows = projected[np.arange(size)[:, None, None], rotation[..., None] * elements + beams]
@@ -138,7 +139,8 @@ def _level(steps: np.ndarray, lowest: int, levels: int) -> np.ndarray:
 
 
 def _best(score: np.ndarray, count: int, candidates: Any) -> Any:
-    chosen = np.arange(len(score))[:, None], np.argsort(-score, axis=1)[:, :count]
+    """The `count` candidates of each report with the highest score. Of those that tie, the earlier."""
+    chosen = np.arange(len(score))[:, None], np.argsort(-score.round(5), axis=1, kind="stable")[:, :count]
     return jax.tree.map(lambda leaf: leaf[chosen], candidates)
 
 

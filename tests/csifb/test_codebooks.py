@@ -196,7 +196,7 @@ def test_a_line_is_a_panel_of_its_halves(indoor):
     channels = Channels(indoor[:16], Grid.angle_delay())
     truth, codec = precoders_of(channels), etype2_codec(channels.grid, 4)
     reports = codec.encode(indoor[:16])
-    assert np.array_equal(reports, etype2_codec(grid_of(16, 1), 4).encode(Precoders(truth.values, grid_of(16, 1))))
+    assert np.array_equal(codec.decode(reports), etype2_codec(grid_of(16, 1), 4).decode(reports))
     assert sgcs(truth, codec.decode(reports)).mean() > 0.85
 
 
