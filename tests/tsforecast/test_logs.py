@@ -14,8 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chanlab_common.errors import InputError
-from tsforecast.logs import sources
+from tsforecast.logs import files, sources
 from tsforecast.logs.reader import Reading
+from tsforecast.logs.schema import STANDARD, THROUGHPUT, Field, Schema
 from tsforecast.logs.sources import download, read_logs
 from tsforecast.windows import Pool
 
@@ -36,11 +37,37 @@ def test_each_form(name):
         with pytest.raises(InputError, match=expected["refuse"]):
             read_logs(FORMS / name)
         return
-    log = read_one(FORMS / name, network=expected["select"])
-    assert len(log.values) == expected["rows"]
-    for field in ("cqi", "rsrp"):
-        assert np.isfinite(log.column(field)).sum() == expected.get(f"{field}_valid", 0)
-        assert np.nansum(log.column(field)) == pytest.approx(expected.get(f"{field}_sum", 0))
+    logs = read_logs(FORMS / name, Reading(network=expected["select"]))
+    first = logs.usable[0]
+    cqi, rsrp = (np.concatenate([log.column(field) for log in logs.usable]) for field in ("cqi", "rsrp"))
+    facts = {
+        "rows": len(cqi),
+        "cqi_valid": np.isfinite(cqi).sum(),
+        "cqi_sum": np.nansum(cqi),
+        "rsrp_valid": np.isfinite(rsrp).sum(),
+        "rsrp_sum": np.nansum(rsrp),
+        "series": {log.series: {"rows": len(log.values), "last_cqi": log.column("cqi")[-1]} for log in logs.usable},
+        "first_cqi_in_time": cqi[:5].tolist(),
+        "last_cqi_in_time": cqi[-5:].tolist(),
+        "long_gaps": first.gaps,
+        "step_seconds": first.step,
+        "throughput_mbps_sum": first.select(Schema((THROUGHPUT,))).sum(),
+        "handovers": np.count_nonzero(np.diff(first.column("cell"))),
+    }
+    for fact, value in ({"rsrp_valid": 0} | expected).items():
+        if fact == "refuse_target_snr":
+            assert value in logs.notes[0] and np.isnan(first.column("snr")).all()
+            with pytest.raises(InputError, match=value):
+                read_logs(FORMS / name, Reading("snr"))
+        elif fact not in ("note", "select"):
+            assert facts[fact] == (pytest.approx(value) if isinstance(value, float) else value), fact
+    assert first.ends_elsewhere or name != "ends_on_lte.csv"
+
+
+def test_a_schema_survives_json():
+    schema = STANDARD.with_fields(THROUGHPUT, Field("ping", "ms", low=0))
+    assert Schema.from_json(json.loads(json.dumps(schema.to_json(), allow_nan=False))) == schema
+    np.testing.assert_array_equal(schema.rows(ping=[-1, 2], cqi=[3, 16])[:, [-1, 0]], [[np.nan, 3], [2, np.nan]])
 
 
 def respelled(form):
@@ -91,7 +118,7 @@ def test_a_dataframe_reads_as_its_file():
 
 def test_times_without_seconds_are_refused(tmp_path):
     (tmp_path / "a.csv").write_text(respelled("%d/%m/%Y %H:%M")(CLEAN.read_text()))
-    with pytest.raises(InputError, match="--time-column none"):
+    with pytest.raises(InputError, match="`time_column` to none"):
         read_one(tmp_path / "a.csv")
     assert len(read_one(tmp_path / "a.csv", time_column="none").values) == 102
 
@@ -149,7 +176,7 @@ def test_zips_and_folders_name_and_skip_unusable_logs(archive, tmp_path, monkeyp
         logs = read_logs(source)
         assert [log.name for log in logs.usable] == ["drive/a.csv"]
         assert [line.split(":")[:2] for line in logs.skipped] == [["drive/b.csv", " too few rows"]]
-    monkeypatch.setattr(sources, "MAX_ZIP_BYTES", 1000)
+    monkeypatch.setattr(files, "MAX_ZIP_BYTES", 1000)
     with pytest.raises(InputError, match="unpacks to over"):
         read_logs(archive)
 
@@ -175,7 +202,9 @@ def test_the_download_is_checked_and_cached(archive, tmp_path, monkeypatch):
 def test_the_real_traces_give_the_protocols_figures(reference):
     path = reference / "logs/5G-production-dataset.zip"
     assert hashlib.sha256(path.read_bytes()).hexdigest() == sources.UCC5G_SHA256
-    pool = Pool(read_logs(path).usable)
+    logs = read_logs(path)
+    assert logs.dropped_by_cause == {"not 5G": 188_711 - 136_403} and sum(log.gaps for log in logs.usable) == 280
+    pool = Pool(logs.usable)
     at = pool.positions(pool.between(pool.all_points(1), 0.8, 1, 1))
     assert (len(pool.logs), len(pool.values), len(at)) == (81, 136_403, 26_796)
     assert np.sqrt(np.mean((pool.values[at + 1, 0] - pool.values[at, 0]) ** 2)) == pytest.approx(1.641, abs=1e-3)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from tsforecast.logs.schema import STANDARD, Schema
+from tsforecast.logs.schema import STANDARD, THROUGHPUT, Schema
 
 GAP_SECONDS, GAP_STEPS = 5.0, 5.0
 """A step in time, either way, is a long gap if it exceeds both: so many seconds, and so many usual steps."""
@@ -50,20 +50,22 @@ class Log(NamedTuple):
     @property
     def step(self) -> float:
         """The median seconds between rows whose times differ; 1 without times."""
-        steps = np.abs(self.column("elapsed"))
-        return float(np.median(steps[steps > 0])) if (steps > 0).any() else 1.0
+        return usual_step(self.column("elapsed"))
 
     @property
     def gaps(self) -> int:
         """How many long gaps there are, by the whole log's usual step."""
-        return int(np.sum(np.abs(self.column("elapsed")[1:]) > max(GAP_SECONDS, GAP_STEPS * self.step)))
+        return int(long_gaps(self.column("elapsed")[1:]).sum())
 
     def column(self, name: str) -> np.ndarray:
         return self.values[:, self.schema.index(name)]
 
     def select(self, schema: Schema) -> np.ndarray:
         """(row, field) in another schema's order, such as a model's; NaN for the fields that this log lacks."""
-        return schema.rows(**{name: self.column(name) for name in schema.names if name in self.schema})
+        absent = np.full(len(self.values), np.nan, np.float32)
+        own = {THROUGHPUT.name: self.column("downlink") / 1000} if "downlink" in self.schema else {}
+        own |= dict(zip(self.schema.names, self.values.T, strict=True))
+        return schema.rows(**{name: own.get(name, absent) for name in schema.names})
 
     def stamps(self) -> pd.Index:
         """Each row's time, for a table: dates if the file has dates, and otherwise seconds."""
@@ -84,3 +86,29 @@ def make_rows(**fields: ArrayLike) -> np.ndarray:
     What is not given, or lies outside its legal range, is missing. `Schema.rows` does this for any other fields.
     """
     return STANDARD.rows(**fields)
+
+
+def long_gaps(steps: np.ndarray) -> np.ndarray:
+    """Which of a log's steps in time, in seconds, are long gaps."""
+    return np.abs(steps) > max(GAP_SECONDS, GAP_STEPS * usual_step(steps))
+
+
+def elapsed_between(seconds: np.ndarray | None, places: np.ndarray) -> np.ndarray:
+    """Each row's seconds since the last row that has a time.
+
+    Without times, it is NaN, except after rows that were dropped: their `places` among the phone's rows show how
+    many, and each counts as a second.
+    """
+    elapsed = np.full(len(places), np.nan)
+    if seconds is None:
+        elapsed[1:] = np.where(np.diff(places) > 1, np.diff(places), np.nan)
+    else:
+        timed = np.flatnonzero(np.isfinite(seconds))
+        elapsed[timed[1:]] = np.round(np.diff(seconds[timed]), 5)
+    return elapsed
+
+
+def usual_step(steps: np.ndarray) -> float:
+    """The median size of the steps in time that are not zero; 1 if there is none."""
+    steps = np.abs(steps)
+    return float(np.median(steps[steps > 0])) if (steps > 0).any() else 1.0
