@@ -15,6 +15,8 @@ TABLES = {
     "beta-annealing": "chanlab_commands.tables.annealing:table",
     "link-noise": "chanlab_commands.tables.link_noise:table",
     "rate-distortion": "chanlab_commands.tables.rate_distortion:table",
+    "nr-feedback": "chanlab_commands.tables.nr_feedback:table",
+    "nr-time": "chanlab_commands.tables.nr_time:table",
     "forecast-grid": "chanlab_commands.tables.forecast_grid:table",
     "forecast-baselines": "chanlab_commands.tables.forecast_baselines:table",
 }
@@ -24,9 +26,7 @@ TABLES = {
 class Options(Study):
     """Make a table as CSV, Markdown and a figure. Finished cells are kept, so run it again to go on."""
 
-    table: Positional[
-        Literal["csi-methods", "beta-annealing", "link-noise", "rate-distortion", "forecast-grid", "forecast-baselines"]
-    ]
+    table: Positional[Literal[tuple(TABLES)]]  # type: ignore[valid-type]
     out: Path | None = None
     """The folder of tables and their shared cells: by default runs/tables, runs/tables-quick or runs/tables-full."""
 

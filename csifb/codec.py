@@ -76,6 +76,17 @@ class _Chunked:
         )
 
 
+def chained(*functions: Callable[[Any], Any]) -> Partial:
+    """The functions applied in turn, as a half of a `Codec`."""
+    return Partial(_in_turn, tuple(each if isinstance(each, Partial) else Partial(each) for each in functions))
+
+
+def _in_turn(functions: tuple[Callable[[Any], Any], ...], value: Any) -> Any:
+    for function in functions:
+        value = function(value)
+    return value
+
+
 def is_traced(*trees: Any) -> bool:
     """Whether work on these arrays would be traced, by `jit` round the caller or by a transformation of them."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((trees, jax.device_put(0))))

@@ -3,49 +3,53 @@
 import zlib
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax import Array
 
-from chanlab_commands.terminal import progress_bar
 from chanlab_common.batches import Progress, map_blocks, map_chunks, no_progress
 from chanlab_common.compilation import quick_jit
 from chanlab_common.errors import reading, require
 from chanlab_common.storage.model_files import fingerprint
-from csifb.channel_files import MAX_SIDE, open_channels, read_channels
 from csifb.channel_files.array_files import MAX_FILE_VALUES, choose_array, read_variables
-from csifb.channels.grid import BENCHMARK_TONES
+from csifb.channel_files.reading import open_channels
+from csifb.channels import Channels, Grid, Precoders
+from csifb.channels.arrays import values_of
+from csifb.channels.grid import BENCHMARK_TONES, MAX_SIDE
 from csifb.cost2100 import SCENARIOS, draw_channel
+from csifb.methods import Stages, no_stages
 from csifb.metrics import RHO_TONES
+from csifb.options import FileOptions
 
 MIN_SAMPLES = 20
 
 
 class Splits(NamedTuple):
-    """Complex (sample, angle, delay) channels at the benchmark's scale."""
+    """Three sets of `Channels` or `Precoders`, or of bare (sample, angle, delay) channels at the benchmark's scale."""
 
-    train: np.ndarray
-    validation: np.ndarray
-    test: np.ndarray
+    train: Any
+    validation: Any
+    test: Any
     source: str
     test_tones: np.ndarray | None = None
     """The test channels before truncation, (sample, angle, tone), where the files give them."""
 
     def fingerprint(self) -> str:
         """A hash of the channels that a method may learn from."""
-        return fingerprint(self.train, self.validation)
+        return fingerprint(values_of(self.train), values_of(self.validation))
+
+    def on_grid(self, grid: Grid) -> "Splits":
+        return Splits(*(Channels(values_of(part), grid) for part in self[:3]), *self[3:])
 
 
 def check_simulation(scenario: str, samples: int, antennas: int, taps: int, tones: int = BENCHMARK_TONES) -> None:
     require(scenario in SCENARIOS, f"unknown scenario {scenario!r}; choose from {', '.join(SCENARIOS)}")
     require(samples > 0, f"the number of samples must be positive, not {samples}")
     require(2 <= antennas <= MAX_SIDE, f"antennas must be from 2 to {MAX_SIDE}, not {antennas}")
-    require(1 <= taps <= min(tones, MAX_SIDE), f"taps must be from 1 to {min(tones, MAX_SIDE)}, not {taps}")
-    require(
-        2 * samples * antennas * taps <= MAX_FILE_VALUES, f"{samples:,} channels are over {MAX_FILE_VALUES:,} numbers"
-    )
+    Grid.angle_delay(antennas, taps, tones)
+    require(samples * antennas * taps <= MAX_FILE_VALUES, f"{samples:,} channels are over {MAX_FILE_VALUES:,} numbers")
 
 
 def simulate(
@@ -79,41 +83,61 @@ def _draw(key: Array, indices: Array, *, scenario: str, antennas: int, taps: int
 
 
 def simulated_splits(
-    scenario: str, samples: tuple[int, int, int], seed: int = 0, antennas: int = 32, taps: int = 32
+    scenario: str,
+    samples: tuple[int, int, int],
+    seed: int = 0,
+    antennas: int = 32,
+    taps: int = 32,
+    tones: int = BENCHMARK_TONES,
+    stages: Stages = no_stages,
 ) -> Splits:
-    """This many training, validation and test channels, each from a stream of its own."""
+    """This many bare training, validation and test channels, each from a stream of its own."""
 
     def part(stream: str, count: int) -> np.ndarray:
-        with progress_bar(f"simulating {stream} channels") as progress:
-            return simulate(scenario, count, seed, stream=stream, antennas=antennas, taps=taps, progress=progress)
+        with stages(f"simulating {stream} channels") as progress:
+            sizes: dict[str, Any] = {"antennas": antennas, "taps": taps, "tones": tones}
+            return simulate(scenario, count, seed, stream=stream, **sizes, progress=progress)
 
     train, validation, test = map(part, ("training", "validation", "test"), samples)
     return Splits(train, validation, test, f"simulated COST 2100 {scenario}")
 
 
 def read_splits(
-    path: Path, scenario: str, seed: int = 0, antennas: int | None = None, kept_taps: int | None = None
+    path: Path,
+    scenario: str = "indoor",
+    seed: int = 0,
+    options: FileOptions | None = None,
+    shuffled: bool = False,
+    stages: Stages = no_stages,
 ) -> Splits:
-    """A folder of the benchmark's `DATA_H*.mat`, or one file split 80/10/10 at random.
+    """A folder of the benchmark's `DATA_H*.mat`, or one file split 80/10/10, at the benchmark's scale.
 
-    All-zero channels have no NMSE, so they are dropped from training and validation.
+    The parts are runs of the file, since neighbours along a route are near-copies, unless it is `shuffled`. Training
+    and validation channels are then mixed among themselves, so that their first rows stand for them all. All-zero
+    channels have no NMSE, so they are dropped from those two.
     """
     if path.is_dir():
-        require(kept_taps is None, "the benchmark's DATA_H*.mat are in the angle-delay domain already")
-        splits = _read_benchmark(path, scenario, antennas)
+        splits = _read_benchmark(path, scenario, options)
     else:
-        file = open_channels(path, antennas, kept_taps)
+        file = open_channels(path, options)
         require(len(file) >= MIN_SAMPLES, f"{path} holds {len(file)} channels; training needs {MIN_SAMPLES}")
-        with progress_bar("reading channels") as progress:
-            channels = file.read(np.random.default_rng(seed).permutation(len(file)), progress)
-        held = len(channels) // 10
-        splits = Splits(channels[2 * held :], channels[held : 2 * held], channels[:held], f"{path}, split 80/10/10")
-    require(all(part.any() for part in splits[:3]), f"{path}: the channels of a split are all zero")
-    return splits._replace(train=_without_zeros(splits.train), validation=_without_zeros(splits.validation))
+        random, held = np.random.default_rng(seed), len(file) // 10
+        if shuffled:
+            order, how = random.permutation(len(file)), "at random"
+        else:
+            train, validation, test = np.split(np.arange(len(file)), [-2 * held, -held])
+            order, how = np.r_[test, random.permutation(validation), random.permutation(train)], "in order"
+        with stages("reading channels") as progress:
+            channels = file.read(order, progress, rescale=True)
+        parts = channels[2 * held :], channels[held : 2 * held], channels[:held]
+        splits = Splits(*parts, f"{path}, split 80/10/10 {how}")
+    require(all(part.values.any() for part in splits[:3]), f"{path}: the channels of a split are all zero")
+    return splits._replace(train=without_zeros(splits.train), validation=without_zeros(splits.validation))
 
 
-def _without_zeros(channels: np.ndarray) -> np.ndarray:
-    present = channels.any(axis=(1, 2))
+def without_zeros(channels: Channels | Precoders) -> Channels | Precoders:
+    present = np.asarray(channels.values).any(axis=tuple(range(1, len(channels.shape))))
+    require(present.any(), "the channels are all zero")
     return channels if present.all() else map_blocks(channels.__getitem__, np.flatnonzero(present), size=1024)
 
 
@@ -122,17 +146,18 @@ def benchmark_scenarios(folder: Path) -> list[str]:
     return [name for name in SCENARIOS if (folder / f"DATA_Htrain{name.removesuffix('door')}.mat").exists()]
 
 
-def _read_benchmark(folder: Path, scenario: str, antennas: int | None) -> Splits:
+def _read_benchmark(folder: Path, scenario: str, options: FileOptions | None) -> Splits:
     suffix = scenario.removesuffix("door")
     paths = [folder / f"DATA_H{part}{suffix}.mat" for part in ("train", "val", "test")]
     missing = ", ".join(path.name for path in paths if not path.is_file())
-    require(not missing, f"{folder} lacks {missing}, which --scenario {scenario} needs")
-    train, validation, test = (read_channels(path, antennas) for path in paths)
-    require(train.shape[1:] == validation.shape[1:] == test.shape[1:], f"{folder}: the files differ in shape")
+    require(not missing, f"{folder} lacks {missing}, which `scenario` {scenario} needs")
+    train, validation, test = (open_channels(path, options).read(rescale=True) for path in paths)
+    require(train.grid == validation.grid == test.grid, f"{folder}: the files differ in shape")
     tones, tones_path = None, folder / f"DATA_HtestF{suffix}_all.mat"
     if tones_path.exists():
         with reading(tones_path, "file of test tones"):
-            stored = choose_array(read_variables(tones_path), "HF_all")[:]
+            variables = read_variables(tones_path)
+            stored = variables[choose_array(variables, ("HF_all",))]
             tones = np.asarray(stored, np.complex64).reshape(*test.shape[:2], RHO_TONES)
             require(np.isfinite(tones).all(), "it holds NaN or infinity")
     return Splits(train, validation, test, f"{folder} ({scenario})", tones)

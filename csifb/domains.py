@@ -3,46 +3,57 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from chanlab_common.errors import require
 from csifb.channels import Channels
+from csifb.channels.arrays import values_of
 from csifb.codec import array_module
 
 
-def to_angle_delay(response: ArrayLike, taps: int, xp: Any = jnp) -> Array:
+def to_angle_delay(response: ArrayLike, taps: int) -> Any:
     """Equation 2 with truncation: (..., antenna, subcarrier) to (..., angle, delay), keeping `taps` taps.
 
-    Both transforms are unitary inverse DFTs, as in the benchmark; broadside is the middle angle bin. On threads, give
-    NumPy as `xp`: in jaxlib 0.11, concurrent FFTs can deadlock.
+    Both transforms are unitary inverse DFTs, as in the benchmark; broadside is the middle angle bin.
     """
-    response = xp.asarray(response)
-    if not 1 <= taps <= response.shape[-1]:
-        raise ValueError(f"cannot keep {taps} taps of {response.shape[-1]} subcarriers")
+    xp, subcarriers = array_module(response), np.shape(response)[-1]
+    require(1 <= taps <= subcarriers, f"cannot keep {taps} taps of {subcarriers} subcarriers")
     truncated = xp.fft.ifft(response, axis=-1, norm="ortho")[..., :taps]
     return xp.fft.fftshift(xp.fft.ifft(truncated, axis=-2, norm="ortho"), axes=-2)
 
 
-def to_spatial_frequency(channel: ArrayLike, subcarriers: int, xp: Any = jnp) -> Array:
+def to_spatial_frequency(channel: ArrayLike, subcarriers: int) -> Any:
     """The inverse of `to_angle_delay`, with zeros for the dropped taps."""
-    channel = xp.asarray(channel)
-    if subcarriers < channel.shape[-1]:
-        raise ValueError(f"{channel.shape[-1]} taps do not fit in {subcarriers} subcarriers")
+    xp, taps = array_module(channel), np.shape(channel)[-1]
+    require(subcarriers >= taps, f"{taps} taps do not fit in {subcarriers} subcarriers")
     antennas = xp.fft.fft(xp.fft.ifftshift(channel, axes=-2), axis=-2, norm="ortho")
     return xp.fft.fft(antennas, n=subcarriers, axis=-1, norm="ortho")
 
 
+def mirror(channel: Any) -> Any:
+    """(..., angle, delay) channels as the other sign of the antenna DFT would give them."""
+    antennas = channel.shape[-2]
+    return channel[..., (2 * (antennas // 2) - np.arange(antennas)) % antennas, :]
+
+
 def response_of(channels: Channels) -> Any:
     """The (..., rx, tx, subcarrier) response of channels in either domain."""
-    if channels.grid.domain == "frequency":
-        return channels.values
-    return to_spatial_frequency(channels.values, channels.grid.subcarriers, array_module(channels))[..., None, :, :]
+    grid, values = channels.grid, channels.values
+    if grid.domain == "frequency":
+        return values
+    return to_spatial_frequency(mirror(values) if grid.mirrored else values, grid.subcarriers)[..., None, :, :]
 
 
-def normalise(channel: ArrayLike) -> Array:
-    """H / (2 max|H|) for each (..., angle, delay) sample. An all-zero sample stays zero."""
-    peak = jnp.max(jnp.abs(channel), axis=(-2, -1), keepdims=True)
-    return jnp.divide(channel, jnp.where(peak > 0, 2 * peak, 1))
+def normalise(channel: Any, axes: int = 2) -> Any:
+    """The benchmark's scale, H / (2 max|H|), with the maximum over the last `axes`. Zeros stay zero."""
+    xp = array_module(channel)
+    channel = xp.asarray(values_of(channel))
+    peak = xp.max(xp.abs(channel), axis=tuple(range(-axes, 0)), keepdims=True)
+    # By parts, since a complex division squares its divisor, which can leave the range of a float.
+    peak = xp.where(peak > 0, peak, 1)
+    return channel.real / peak / 2 + 1j * (channel.imag / peak / 2) if xp.iscomplexobj(channel) else channel / peak / 2
 
 
 def to_planes(channel: ArrayLike) -> Array:

@@ -1,123 +1,234 @@
-"""The registry of CSI methods. Each is made from a `Job`, and gives a `Codec` for the one evaluator."""
+"""The one registry of CSI methods, which commands, tables and `--help` read. It imports JAX only to make a codec."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, fields
+from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple
+from pkgutil import resolve_name
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-import jax.numpy as jnp
-import numpy as np
+from chanlab_common.errors import require
+from chanlab_common.registry import find
+from csifb.baselines.options import Training as BaselineTraining
+from csifb.options import DEFAULT_RATIO, Combination, NoOptions, Tuning, codeword_size
+from csifb.prvnet.options import Training as PrvnetTraining
 
-from chanlab_commands.terminal import progress_bar
-from chanlab_common.complexity import count_macs, count_parameters
-from csifb.baselines import autoencoder, etype2, sensing
-from csifb.baselines import options as baseline_options
-from csifb.baselines.pca import MAX_FIT_SAMPLES, pca_codec
-from csifb.baselines.training import train_baseline
-from csifb.codec import Codec
-from csifb.options import codeword_size
-from csifb.paths import codec as paths
-from csifb.prvnet import bits, network, store
-from csifb.prvnet import options as prvnet_options
-from csifb.prvnet.training import train_prvnet
+if TYPE_CHECKING:
+    from csifb.channels import Grid
+    from csifb.codec import Codec
+    from csifb.goal import Goal
+    from csifb.views import View
+
+Stages = Callable[[str], AbstractContextManager[Callable[[int, int], None]]]
+"""Given the name of a stage of work, a context whose value is called with the work done and the total."""
+
+
+def no_stages(name: str) -> AbstractContextManager[Callable[[int, int], None]]:
+    return nullcontext(lambda done, total: None)
 
 
 class Job(NamedTuple):
-    """What a method may use. It never sees the test channels."""
+    """What a method is asked for, and what it may learn from. It never sees the test channels."""
 
-    train: np.ndarray
-    validation: np.ndarray
-    ratio: str
+    train: Any = None
+    """`Channels`, `Precoders`, or bare (sample, angle, delay) channels. A method of matrices gets bare matrices."""
+    validation: Any = None
+    ratio: str | None = None
     seed: int = 0
-    options: dict[str, Any] = {}  # noqa: RUF012
-    """The method's own: the fields of its `Training`, `tuning_samples`, or Type II's `combination`."""
+    options: Any = MappingProxyType({})
+    """The method's own: its `Method.options`, or a dictionary of some of their fields."""
     folder: Path | None = None
     """Where a network keeps its checkpoints. With it, a training that has finished is not run again."""
+    bits: int | None = None
+    """The length of a whole report. Without it, reports are real numbers."""
+    rank: int | None = None
+    """Report this many layers of precoders; 0 is the channel itself. By default 1 where a method of matrices has a
+    budget in bits and the grid has two polarisations or several rx antennas, or where only precoders will do."""
+    taps: int | None = None
+    """The window of a response's delay taps that a method of matrices sees."""
+    grid: "Grid | None" = None
+    """By default, that of the training channels."""
+    stages: Stages = no_stages
+
+    @property
+    def view(self) -> "View":
+        from csifb.channels.arrays import with_grid
+        from csifb.views import View
+
+        return View(self.grid or with_grid(self.train).grid, self.rank or None, self.taps)
 
     @property
     def size(self) -> int:
-        return codeword_size(self.ratio, *self.train.shape[1:])
+        """The real numbers that stand for one matrix."""
+        return codeword_size(self.ratio or DEFAULT_RATIO, *self.view.shape)
+
+    @property
+    def goal(self) -> "Goal":
+        from csifb.goal import Goal
+
+        return Goal(bool(self.rank), self.bits and (self.bits - self.view.place_bits) / self.view.layers)
 
 
 class Fitted(NamedTuple):
-    """A method that is ready to use."""
+    """What a `Method` gives: a codec that is ready to use, and the facts about it."""
 
-    codec: Codec
+    codec: "Codec"
     budget: str
     """What it was trained or tuned on."""
     parameters: int | None = None
     macs: int | None = None
-    """Encoding plus decoding of one channel; None where that depends on the channel."""
-    in_bits: Callable[[int], Codec] | None = None
+    """Encoding plus decoding of one snapshot; None where that depends on the channel."""
+    in_bits: "Callable[[int], Codec] | None" = None
     """The same method with reports of this many bits."""
+    save: Callable[[Path], None] | None = None
+    """Writes the model into a folder."""
+    model_id: bytes = b""
+    """A hash of the weights that decode its reports."""
+    matrix: tuple[int, int, int] | None = None
+    """A stored network's rows, columns and codeword length."""
+    rank: int | None = None
+    """The layers that its reports hold, if they hold precoders."""
+    settings: Mapping[str, int] = MappingProxyType({})
+    """The method's own options that a decoder must share."""
+    histories: Mapping[str, list[dict[str, float]]] = MappingProxyType({})
+    figures: Mapping[str, Any] = MappingProxyType({})
+    """Further results of a training, with a "remark" in words."""
 
 
-def _sensing(solver: str, job: Job) -> Fitted:
-    validation = job.validation[: job.options.get("tuning_samples", 64)]
-    with progress_bar("tuning") as progress:
-        tuned = sensing.tune(solver, validation, job.size, job.seed, progress)
-    chosen = ", ".join(f"{name} {value}" for name, value in tuned.settings.items())
-    macs = tuned.matrix.size + count_macs(partial(sensing.recover, tuned), (job.size,))
-    budget = f"tuned on {len(validation)} channels: {chosen}, gain {tuned.gain:.2f}"
-    return Fitted(sensing.sensing_codec(tuned), budget, 0, macs)
+@dataclass(frozen=True)
+class Method:
+    """`method(job)` gives a `Fitted`. `fit` and `load` are functions, or "module:function" to import when needed."""
+
+    name: str
+    summary: str
+    fit: str | Callable[[Job], Fitted]
+    options: type = NoOptions
+    needs: Literal["nothing", "channels"] = "channels"
+    """What it must have to learn from."""
+    works_on: Literal["matrices", "channels", "precoders"] = "matrices"
+    """A method of matrices is put on any grid, at any rank and in bits, by `csifb.placement`."""
+    kind: str | None = None
+    """What its stored models call themselves."""
+    load: str | Callable[[Path, Job], Fitted] | None = None
+
+    def __call__(self, job: Job) -> Fitted:
+        from csifb import placement
+
+        require(job.train is not None or self.needs == "nothing", f"{self.name} must be trained; name its folder")
+        job, fit = self.planned(job), _function(self.fit)
+        return placement.as_given(placement.fit_on_grid(fit, job) if self.works_on == "matrices" else fit(job), job)
+
+    def stored(self, path: Path, job: Job) -> Fitted:
+        """The model at `path`, for the job's grid and budget."""
+        from csifb import placement
+
+        assert self.load
+        if self.works_on != "matrices":
+            return _function(self.load)(path, self._checked(job, self.options))
+        job = self._checked(job, NoOptions)
+        return placement.stored_on_grid(_function(self.load)(path, job), path, job)
+
+    def planned(self, job: Job) -> Job:
+        """The job, checked, with typed options and its grid, rank and ratio filled in."""
+        from csifb.channels import Precoders
+
+        job = self._checked(job, self.options)
+        grid = job._replace(rank=None, taps=None).view.grid
+        steers = job.bits and self.works_on == "matrices" and (grid.rx > 1 or grid.panel.polarisations > 1)
+        if job.rank is None and (steers or self.works_on == "precoders" or isinstance(job.train, Precoders)):
+            job = job._replace(rank=1)
+        require(job.view.rank or not isinstance(job.train, Precoders), "precoders do not hold the channel itself")
+        ratio = job.ratio or (_ratio_for(job) if self.works_on == "matrices" else None)
+        return job._replace(grid=grid, ratio=ratio)
+
+    def _checked(self, job: Job, options: type) -> Job:
+        if isinstance(job.options, Mapping):
+            unknown = ", ".join(f"`{name}`" for name in job.options.keys() - {field.name for field in fields(options)})
+            require(not unknown, f"{unknown} does not apply to this {self.name}")
+            job = job._replace(options=options(**job.options))
+        require(job.bits is None or job.bits > 0, f"`bits` must be positive, not {job.bits}")
+        if self.works_on == "precoders":
+            # A table gives every method its ratio, along with its channels.
+            require(job.ratio is None or job.train is not None, f"{self.name} sends bits, so `ratio` does not apply")
+            require(job.taps is None, f"{self.name} reports every subband, so `taps` does not apply")
+            require(job.rank != 0, f"{self.name} reports precoders, so the `rank` must be positive")
+        return job
 
 
-def _pca(job: Job) -> Fitted:
-    weights = job.size * int(np.prod(job.train.shape[1:]))
-    budget = f"fitted on {min(len(job.train), MAX_FIT_SAMPLES):,} channels"
-    return Fitted(pca_codec(job.train, job.size), budget, weights, 4 * weights)
+def _sensing(name: str, summary: str) -> Method:
+    return Method(name, summary, f"csifb.baselines.method:{name.replace('-', '_')}", Tuning)
 
 
-def _autoencoder(name: Any, job: Job) -> Fitted:
-    if "weights" in job.options:
-        model, budget = autoencoder.import_keras_csinet(job.options["weights"]), "its authors' weights"
-    else:
-        settings = baseline_options.Training(network=name, ratio=job.ratio, seed=job.seed, **job.options).filled()
-        with progress_bar("training") as progress:
-            model, history = train_baseline(settings, job.train, job.validation, job.folder, progress)
-        budget = _steps(history[-1]["step"], settings.batch_size, job)
-    macs = _macs(lambda batch: autoencoder.decode(model, autoencoder.encode(model, batch)), job)
-    return Fitted(autoencoder.autoencoder_codec(model), budget, count_parameters(model.variables), macs)
+def _autoencoder(name: str, summary: str) -> Method:
+    home = "csifb.baselines.method"
+    return Method(name, summary, f"{home}:{name}", BaselineTraining, kind="baseline", load=f"{home}:load_autoencoder")
 
 
-def _prvnet(job: Job) -> Fitted:
-    settings = prvnet_options.Training(ratio=job.ratio, seed=job.seed, **job.options)
-    model, beta, settings, histories = train_prvnet(settings, job.train, job.validation, job.folder, progress_bar)
-    budget = _steps(settings.steps, settings.batch_size, job)
-    if "search" in histories:
-        budget += f", after a search as long that chose beta {beta:.2g}"
-    macs = _macs(lambda batch: network.decode(model, network.encode(model, batch).mean), job)
-    parameters = count_parameters(model.variables)
-    return Fitted(store.prvnet_codec(model), budget, parameters, macs, partial(bits.bit_codec, model))
-
-
-def _paths(job: Job) -> Fitted:
-    _, antennas, taps = job.train.shape
-    sizes: dict[str, Any] = {"antennas": antennas, "taps": taps, **job.options}
-    return Fitted(paths.real_codec(job.size, **sizes), "none", 0, None, partial(paths.bit_codec, **sizes))
-
-
-def _etype2(job: Job) -> Fitted:
-    return Fitted(etype2.etype2_codec(job.options.get("combination", 4), job.train.shape[1]), "none", 0)
-
-
-METHODS: dict[str, Callable[[Job], Fitted]] = {
-    "lasso": partial(_sensing, "lasso"),
-    "tval3": partial(_sensing, "tval3"),
-    "bm3d-amp": partial(_sensing, "bm3d-amp"),
-    "csinet": partial(_autoencoder, "csinet"),
-    "crnet": partial(_autoencoder, "crnet"),
-    "pca": _pca,
-    "prvnet": _prvnet,
-    "paths": _paths,
-    "etype2": _etype2,
+METHODS: Mapping[str, Method] = {
+    method.name: method
+    for method in (
+        _sensing("lasso", "random projections, and l1 minimisation"),
+        _sensing("tval3", "random projections, and total variation"),
+        _sensing("bm3d-amp", "random projections, and message passing round BM3D"),
+        _autoencoder("csinet", "the first convolutional autoencoder"),
+        _autoencoder("crnet", "an autoencoder of two resolutions"),
+        Method("pca", "complex principal components", "csifb.baselines.method:pca"),
+        Method(
+            "prvnet",
+            "a beta-VAE",
+            "csifb.prvnet.method:fit",
+            PrvnetTraining,
+            kind="prvnet",
+            load="csifb.prvnet.method:load",
+        ),
+        Method("paths", "a fit of plane waves", "csifb.paths.method:fit", needs="nothing", works_on="channels"),
+        Method("etype2", "3GPP enhanced Type II", "csifb.codebooks.method:etype2", Combination, "nothing", "precoders"),
+        Method("type1", "3GPP Type I single-panel", "csifb.codebooks.method:type1", NoOptions, "nothing", "precoders"),
+    )
 }
 
 
-def _steps(steps: float | None, batch_size: int | None, job: Job) -> str:
-    assert steps and batch_size
-    return f"{steps:,.0f} steps of {batch_size} ({steps * batch_size / len(job.train):,.1f} epochs)"
+def find_method(name: str) -> Method:
+    """One of `METHODS`, or the `method` in a user's `.py` file: a `Method`, or the `fit` of a method of matrices."""
+    found = find(name, METHODS)
+    return found if isinstance(found, Method) else Method(name, "the user's own", found)
 
 
-def _macs(function: Callable[[Any], Any], job: Job) -> int:
-    return count_macs(function, job.train.shape[1:], jnp.complex64)
+def method_of(source: str | Path) -> Method:
+    """The method of this name, or that of the model in a run folder or in CsiNet's Keras `.h5`."""
+    from chanlab_common.storage.model_files import model_kind
+
+    if _is_name(source):
+        return METHODS[str(source)]
+    path, ready = Path(source), ", ".join(name for name, method in METHODS.items() if method.needs == "nothing")
+    require(path.exists(), f"{path} is not a trained model's folder, nor one of {ready}")
+    kind = "baseline" if path.suffix == ".h5" else model_kind(path)
+    found = [method for method in METHODS.values() if method.kind == kind]
+    require(found, f"{path}: it is a {kind} model, and a CSI codec is needed")
+    return found[0]
+
+
+def open_method(source: str | Path, job: Job) -> tuple[Method, Fitted]:
+    """`method_of`, and its codec for this job, with no training."""
+    method = method_of(source)
+    return method, method(job) if _is_name(source) else method.stored(Path(source), job)
+
+
+def _is_name(source: str | Path) -> bool:
+    """A folder may have the name of a method that must be trained."""
+    method = METHODS.get(source) if isinstance(source, str) else None
+    return method is not None and (method.needs == "nothing" or not Path(source).is_dir())
+
+
+def _function(given: str | Callable[..., Fitted]) -> Callable[..., Fitted]:
+    return resolve_name(given) if isinstance(given, str) else given
+
+
+def _ratio_for(job: Job) -> str:
+    """For a budget in bits, a power of two of real numbers: about as many as the bits, of which most round to zero."""
+    if job.bits is None:
+        return DEFAULT_RATIO
+    (rows, columns), bits = job.view.shape, max(8.0, job.goal.bits or 0)
+    return str(Fraction(max(2, min(1 << int(bits - 1).bit_length(), rows * (columns // 2) * 2)), 2 * rows * columns))

@@ -1,47 +1,86 @@
-"""Reconstruction quality. Channels are complex (..., angle, delay), with no 0.5 offset."""
+"""Reconstruction quality, of `Channels` or of bare complex (..., angle, delay) arrays with no 0.5 offset.
 
-import jax.numpy as jnp
+Every function is pure and differentiable. Outside a transformation it works in NumPy, at its input's precision.
+"""
+
+from typing import Any
+
 import numpy as np
-from jax import Array
-from jax.typing import ArrayLike
 
+from csifb.channels import Channels
+from csifb.channels.arrays import values_of
 from csifb.channels.grid import BENCHMARK_TONES
+from csifb.codec import array_module
+from csifb.domains import normalise
+from csifb.precoding import unit_vectors
 
 RHO_TONES = 125
+FLOOR = 1e-30
+"""The least error that is told apart from none: -300 dB."""
 
 
-def energy(channel: ArrayLike) -> Array:
+def energy(channel: Any) -> Any:
     """|H|^2 of each sample."""
-    return jnp.sum(jnp.real(channel) ** 2 + jnp.imag(channel) ** 2, axis=(-2, -1))
+    return (channel.real**2 + channel.imag**2).sum(axis=(-2, -1))
 
 
-def relative_error(channel: ArrayLike, estimate: ArrayLike) -> Array:
-    """|H - G|^2 / |H|^2 of each sample; NaN for an all-zero channel, which has no relative error."""
-    power = energy(channel)
-    ratio = energy(jnp.subtract(channel, estimate)) / jnp.where(power == 0, 1, power)
-    return jnp.where(power == 0, jnp.nan, ratio)
+def relative_error(channel: Any, estimate: Any) -> Any:
+    """|H - G|^2 / |H|^2 of each sample, both at one scale; NaN for an all-zero channel, which has no relative error."""
+    xp, channel, estimate = array_module(channel, estimate), values_of(channel), values_of(estimate)
+    peak = xp.abs(channel).max(axis=(-2, -1), keepdims=True)
+    unit, absent = 1 / xp.where(peak == 0, 1, peak), peak[..., 0, 0] == 0
+    with np.errstate(over="ignore"):  # an estimate at a far larger scale has an infinite error
+        ratio = energy((channel - estimate) * unit) / xp.where(absent, 1, energy(channel * unit))
+    return xp.where(absent, xp.nan, ratio)
 
 
-def nmse(channel: ArrayLike, estimate: ArrayLike) -> Array:
-    """The mean of `relative_error` over the samples that are not all zero."""
-    return jnp.mean(relative_error(channel, estimate), where=energy(channel) != 0)
+def error_up_to_scale(channel: Any, estimate: Any) -> Any:
+    """`relative_error` of (..., row, column) estimates, each at the positive scale that suits it best."""
+    xp, channel, estimate = array_module(channel, estimate), normalise(channel), normalise(estimate)
+    overlap, power = (channel.conj() * estimate).real.sum(axis=(-2, -1)), energy(estimate)
+    gain = xp.maximum(overlap, 0) / xp.where(power == 0, 1, power)
+    return relative_error(channel, gain[..., None, None] * estimate)
 
 
-def nmse_db(channel: ArrayLike, estimate: ArrayLike) -> Array:
-    """Equation 11: 10 log10 E[|H - G|^2 / |H|^2]. The mean comes before the logarithm."""
-    return 10 * jnp.log10(nmse(channel, estimate))
+def errors_by_scale(channels: Any, estimates: Any) -> Any:
+    """(..., scale): each snapshot's relative error, for each scale at which a set of estimates may be given.
+
+    Feedback does not carry a channel's scale. Angle-delay estimates are at their channels' own scale, or at the
+    benchmark's, as a codec's are. A response is rebuilt up to one positive scale a snapshot.
+    """
+    xp, truth, found = array_module(channels, estimates), values_of(channels), values_of(estimates)
+    if any(isinstance(each, Channels) and each.grid.domain == "frequency" for each in (channels, estimates)):
+        flat = (*truth.shape[:-3], -1, truth.shape[-1])
+        return error_up_to_scale(truth.reshape(flat), found.reshape(flat))[..., None]
+    return xp.stack([relative_error(truth, found), relative_error(normalise(truth), found)], axis=-1)
 
 
-def first_tones(channel: ArrayLike) -> Array:
+def nmse(channels: Any, estimates: Any) -> Any:
+    """E[|H - G|^2 / |H|^2] over the snapshots that are not all zero. One of `errors_by_scale` serves the whole set."""
+    xp, errors = array_module(channels, estimates), errors_by_scale(channels, estimates)
+    present = (values_of(channels) != 0).reshape(*errors.shape[:-1], -1).any(axis=-1, keepdims=True)
+    return xp.where(present, errors, 0).reshape(-1, errors.shape[-1]).sum(axis=0).min() / present.sum()
+
+
+def nmse_db(channels: Any, estimates: Any) -> Any:
+    """Equation 11: 10 log10 `nmse`. The mean comes before the logarithm."""
+    return decibels(nmse(channels, estimates))
+
+
+def decibels(ratio: Any) -> Any:
+    xp = array_module(ratio)
+    return 10 * xp.log10(xp.maximum(ratio, FLOOR))
+
+
+def first_tones(channel: Any) -> Any:
     """(..., angle, tone): the channel padded to 257 taps and transformed, on the benchmark's 125 tones."""
-    channel = jnp.asarray(channel)
-    # A product, since in jaxlib 0.11 an FFT waits on the thread pool that it runs in, so concurrent ones can deadlock.
-    transform = np.fft.fft(np.eye(taps := channel.shape[-1]), max(BENCHMARK_TONES, taps))[:, :RHO_TONES]
-    return jnp.matmul(channel, transform.astype(jnp.result_type(channel, jnp.complex64)), precision="highest")
+    channel = values_of(channel)
+    return array_module(channel).fft.fft(channel, max(BENCHMARK_TONES, channel.shape[-1]))[..., :RHO_TONES]
 
 
-def cosine_similarity(response: ArrayLike, estimate: ArrayLike) -> Array:
+def cosine_similarity(response: Any, estimate: Any) -> Any:
     """rho of each (..., angle or antenna, tone) sample: the mean over tones of |h^H g| / (|h| |g|)."""
-    inner = jnp.abs(jnp.sum(jnp.conj(response) * estimate, axis=-2))
-    norms = jnp.linalg.norm(response, axis=-2) * jnp.linalg.norm(estimate, axis=-2)
-    return jnp.mean(inner / jnp.where(norms == 0, 1, norms), axis=-1)
+    xp = array_module(response, estimate)
+    inner = (unit_vectors(values_of(response)).conj() * unit_vectors(values_of(estimate))).sum(axis=-2)
+    power = inner.real**2 + inner.imag**2
+    return xp.where(power == 0, 0, xp.sqrt(xp.where(power == 0, 1, power))).mean(axis=-1)

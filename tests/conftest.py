@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from csifb.channels import Channels, Grid, Panel
 from csifb.datasets import simulate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -41,6 +42,19 @@ def indoor():
     channels = simulate("indoor", 4000, stream="tests")
     channels.flags.writeable = False
     return channels
+
+
+@pytest.fixture(scope="session")
+def panel_channels():
+    """Three plane waves each, on a 4x2x2 panel with two rx antennas."""
+    random, shape = np.random.default_rng(1), (600, 3)
+    column, row, tone = (
+        np.exp(-2j * np.pi * random.uniform(*span, (*shape, 1)) * np.arange(size))
+        for size, span in ((4, (-0.4, 0.4)), (2, (0, 0.2)), (24, (0, 0.15)))
+    )
+    gains = random.normal(size=(*shape, 2, 2, 2)) @ [1, 1j] * np.array([1, 0.6, 0.3])[:, None, None]
+    response = np.einsum("nkxp,nkc,nkr,nkf->nxpcrf", gains, column, row, tone).reshape(600, 1, 2, 16, 24)
+    return Channels(response.astype(np.complex64), Grid(Panel(4, 2, 2), 2, 24, 6, 180e3))
 
 
 @pytest.fixture

@@ -1,170 +1,181 @@
-"""What `csi-codec` does with files."""
+"""What `csi-codec` does to encode, decode and send files."""
 
 import math
-from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from chanlab_commands.csi.csi_codec import Decode, Encode, Link, Score
+from chanlab_commands.csi.codec_options import Decode, Encode, Link
+from chanlab_commands.csi.scoring import described
 from chanlab_commands.terminal import progress_bar, say
+from chanlab_common.batches import map_blocks
 from chanlab_common.errors import reading, require
-from chanlab_common.storage.files import atomic_path, check_output
+from chanlab_common.storage.files import check_output
 from csifb.bits import digital_link
-from csifb.bits.bitstream import Header, read_stream, write_stream
-from csifb.channel_files import (
-    ChannelFile,
-    check_channel_output,
-    open_channels,
-    write_channels,
-)
+from csifb.bits.bitstream import MODEL_ID_BYTES, Header, read_stream, write_stream
+from csifb.channel_files.array_files import read_npy, write_npy
+from csifb.channel_files.reading import ChannelFile, open_channels
+from csifb.channel_files.writing import check_channel_output, write_channels
+from csifb.channels import Grid, Precoders
+from csifb.codec import Codec
+from csifb.domains import normalise
 from csifb.evaluation import score
-from csifb.file_codecs import Method, find_method
-from csifb.options import codeword_size
+from csifb.methods import Fitted, Job, open_method
+from csifb.placement import stored_grid
+from csifb.temporal.ahead import reporting_ahead
 
-BENCHMARK_SIZES = (32, 32, 257)
-"""Antennas, taps and tones."""
+BLOCK_SNAPSHOTS, BLOCK_VALUES = 1024, 2**23
+OWN_OPTIONS = ("combination", "precoders_per_subband", "refresh")
 
 
 def encode_file(options: Encode) -> None:
     check_output(options.out, options.overwrite, options.source)
-    channels, method = _channels_and_method(options)
-    in_bits, suffix = options.bits is not None, options.out.suffix.lower()
-    require(not (in_bits and options.ratio), "give --ratio or --bits, not both")
-    require(in_bits or options.ratio or method.own_size, "the path codec needs --ratio or --bits")
-    require(
-        in_bits or suffix == ".npy",
-        f"{options.out}: codewords are written as .npy; a .csi stream needs --bits",
-    )
-    require(not in_bits or suffix not in (".npy", ".mat"), f"{options.out}: --bits writes a .csi stream")
-    with progress_bar("encoding") as progress:
-        if options.bits is None:
-            reports = method.real_codec(_size(method, options.ratio), progress).encode(channels)
-        else:
-            reports = method.bit_codec(options.bits, progress).encode(channels)
-    if in_bits:
-        write_stream(options.out, method.header, reports)
+    require(not (options.bits and options.ratio), "give `ratio` or `bits`, not both")
+    channels = _open(options)
+    own = {name: getattr(options, name) for name in OWN_OPTIONS if getattr(options, name) is not None}
+    job = _job(options, channels)._replace(bits=options.bits, options=own)
+    method, fitted = open_method(options.model, job)
+    codec, suffix = reporting_ahead(fitted.codec, options.ahead), options.out.suffix.lower()
+    require(codec.bits or suffix == ".npy", f"{options.out}: codewords are written as .npy; a .csi stream needs `bits`")
+    require(not codec.bits or suffix not in (".npy", ".npz", ".mat"), f"{options.out}: bits are written as .csi")
+    require(fitted.rank or not channels.holds_precoders, f"{options.source} holds precoders; the model takes channels")
+    say(f"{options.source}: {channels}")
+    reports = _encoded(codec, channels)
+    settings = {"rank": fitted.rank, "taps": options.taps, "ahead": options.ahead + channels.ahead, **fitted.settings}
+    header = Header(method.name, channels.grid, _model_id(fitted), {name: n for name, n in settings.items() if n})
+    if codec.bits:
+        write_stream(options.out, header, reports)
     else:
-        with atomic_path(options.out) as scratch, scratch.open("wb") as file:
-            np.save(file, reports)
-    say(
-        f"Wrote {len(reports):,} reports of {reports.shape[1]} {'bits' if in_bits else 'real numbers'} to {options.out}"
-    )
-    _, antennas, taps, tones, _ = method.header
-    if not in_bits and not method.own_size and (antennas, taps, tones) != BENCHMARK_SIZES:
-        say(
-            f"Codewords do not hold the channel's size: decode with --antennas {antennas} --taps {taps} --tones {tones}"
-        )
+        one_each = math.prod(reports.shape[1:-1]) == 1
+        write_npy(options.out, reports.reshape(len(reports), -1) if one_each else reports, header.as_json())
+    unit = "bits" if codec.bits else "real numbers"
+    say(f"Wrote {math.prod(reports.shape[:-1]):,} reports of {reports.shape[-1]} {unit} to {options.out}")
 
 
 def decode_file(options: Decode) -> None:
     check_output(options.out, options.overwrite, options.source)
-    if options.source.suffix.lower() == ".npy":
-        sizes = zip((options.antennas, options.taps, options.tones), BENCHMARK_SIZES, strict=True)
-        method = find_method(options.model, *(usual if given is None else given for given, usual in sizes))
-        reports, make_codec = _read_codewords(options.source, method), method.real_codec
-    else:
-        header, reports = read_stream(options.source)
-        method = find_method(options.model, header.antennas, header.taps, header.tones)
-        needed = (
-            "--model paths" if header.method == "paths" else f"the PRVNet that wrote it ({header.model_id.hex()[:12]})"
-        )
-        require(method.header == header, f"wrong model: {options.source} needs {needed}, not {options.model}")
-        make_codec = method.bit_codec
-    check_channel_output(options.out, len(reports) * method.header.antennas * method.header.taps)
+    in_bits = options.source.suffix.lower() != ".npy"
+    header, reports = read_stream(options.source) if in_bits else _read_codewords(options)
+    grid, settings = header.grid, header.settings
+    stated = {"antennas": grid.panel.ports, "taps": grid.taps or settings.get("taps"), "tones": grid.subcarriers}
+    for name, value in stated.items():
+        given = getattr(options, name)
+        require(given in (None, value) or value is None, f"{options.source} has {value} {name}; `{name}` says {given}")
+    fitted = _decoder(options, header, reports.shape[-1], in_bits)
+    each = fitted.rank * grid.panel.ports * grid.subbands if fitted.rank else math.prod(grid.shape)
+    check_channel_output(options.out, math.prod(reports.shape[:-1]) * each)
     with progress_bar("decoding") as progress:
-        estimates = make_codec(reports.shape[1], progress).decode(reports)
-    require(np.isfinite(estimates.sum()), f"{options.source} does not decode to finite channels")
-    write_channels(options.out, estimates)
-    say(f"Wrote {len(estimates):,} channels to {options.out}")
+        estimates = map_blocks(fitted.codec.decode, reports, size=_block(reports.shape[1:-1], each), progress=progress)
+    require(np.isfinite(estimates.values.sum()), f"{options.source} does not decode to finite channels")
+    write_channels(options.out, estimates, settings.get("ahead", 0))
+    kind = "precoders" if isinstance(estimates, Precoders) else "channels"
+    say(f"Wrote {len(estimates):,} samples of {kind}, shape {estimates.shape}, to {options.out}")
 
 
 def link_file(options: Link) -> None:
-    require(math.isfinite(options.snr_db) and abs(options.snr_db) <= 200, "--snr-db must be from -200 to 200")
+    require(math.isfinite(options.snr_db) and abs(options.snr_db) <= 200, "`snr_db` must be from -200 to 200")
+    most = digital_link.MAX_SYMBOL_BITS
+    require(options.symbol_bits in (None, *range(1, most + 1)), f"`symbol_bits` must be from 1 to {most}")
+    file = _open(options)
+    job = _job(options, file)
     require(
-        options.symbol_bits in (None, *range(1, digital_link.MAX_SYMBOL_BITS + 1)),
-        "--symbol-bits must be from 1 to 8",
+        options.ratio or Path(options.model).exists(), f"{options.model} needs `ratio`, which sets the channel uses"
     )
-    file, method = _channels_and_method(options)
-    require(options.ratio or method.own_size, "the path codec needs --ratio, which sets the channel uses")
-    uses = _size(method, options.ratio)
+    method, fitted = open_method(options.model, job)
+    require(fitted.in_bits, f"{method.name} has no real codeword to set the channel uses")
+    assert fitted.in_bits
+    uses = (fitted.matrix[2] if fitted.matrix else job.size) * (fitted.rank or 1)
     symbol_bits = options.symbol_bits or digital_link.choose_symbol_bits(uses, options.snr_db)
-    bits = digital_link.report_bits(uses, symbol_bits)
-    channels = file.read()
-    with progress_bar("coding") as progress:
-        codec = method.bit_codec(bits, progress)
-        estimates, arrived = digital_link.send(
-            jax.random.key(options.seed), codec, codec.encode(channels), symbol_bits, options.snr_db
-        )
+    codec = fitted.in_bits(bits := digital_link.report_bits(uses, symbol_bits))
+    say(f"{options.source}: {file}")
+    key = jax.random.key(options.seed)
+    estimates, arrived = digital_link.send(key, codec, _encoded(codec, file), symbol_bits, options.snr_db)
     say(f"{uses} channel uses of {2**symbol_bits}-PAM at {options.snr_db:g} dB carry {bits} bits and a CRC")
     say(f"{np.sum(~arrived):,} reports were lost, and count as estimates of zero")
-    _say_score(channels, estimates)
+    result = score(file.read(rescale=True), estimates)
+    require(arrived.size > result.zero_channels, "all the channels are zero, so there is nothing to score")
+    say(described(result, arrived.size - result.zero_channels))
 
 
-def score_files(options: Score) -> None:
-    channels = None if options.spatial_frequency else open_channels(options.source, options.antennas)
-    estimates = open_channels(options.estimates, channels.antennas if channels else options.antennas)
-    channels = channels or open_channels(options.source, options.antennas, estimates.taps)
+def _open(options: Encode | Link) -> ChannelFile:
+    trained = stored_grid(Path(options.model))
+    return open_channels(options.source, options.file_options(), flat_antennas=trained and trained.panel.ports)
+
+
+def _job(options: Encode | Link, channels: ChannelFile) -> Job:
+    return Job(ratio=options.ratio, rank=options.rank, taps=options.taps, grid=channels.grid)
+
+
+def _encoded(codec: Codec, channels: ChannelFile) -> np.ndarray:
+    def encode(part: Any) -> np.ndarray:
+        # Before the cast, since a path loss can lie outside single precision.
+        return codec.encode(part.replace(values=normalise(part, len(part.shape) - 1).astype(np.complex64)))
+
+    size = _block(channels.shape[1:-3], math.prod(channels.shape[1:][-3:]))
+    with progress_bar("encoding") as progress:
+        return map_blocks(encode, channels, size=size, progress=progress)
+
+
+def _block(snapshots: tuple[int, ...], values: int) -> int:
+    """The samples to work on at a time, given the axes before a snapshot's, and its size."""
+    return max(1, min(BLOCK_SNAPSHOTS, BLOCK_VALUES // values) // math.prod(snapshots))
+
+
+def _model_id(fitted: Fitted) -> bytes:
+    return fitted.model_id[:MODEL_ID_BYTES].ljust(MODEL_ID_BYTES, b"\0")
+
+
+def _decoder(options: Decode, header: Header, size: int, in_bits: bool) -> Fitted:
+    """The model, once it is known to be the one that wrote the reports."""
+    from csifb.methods import METHODS, method_of
+
+    needed = f"the {header.method} model that wrote it ({header.model_id.hex()[:12]})" if any(header.model_id) else None
+    wrong = f"wrong model: {options.source} needs {needed or f'`model` {header.method}'}, not {options.model}"
+    method, settings = method_of(options.model), header.settings
     require(
-        channels.shape == estimates.shape,
-        f"the channels have shape {channels.shape}, but the estimates {estimates.shape}",
+        header.method in ("", method.name) or METHODS.get(header.method, method).kind == method.kind == "baseline",
+        wrong,
     )
-    _say_score(channels, replace(estimates, rescale=False), options.sgcs)
+    own = {name: settings[name] for name in OWN_OPTIONS if name in settings}
+    job = Job(options=own, rank=settings.get("rank"), taps=settings.get("taps"), grid=header.grid)
+    if in_bits:
+        job = job._replace(bits=size)
+    elif method.name == "paths":
+        job = job._replace(ratio=str(Fraction(size, 2 * math.prod(job.view.shape) * job.view.layers)))
+    fitted = open_method(options.model, job)[1]
+    require(not header.method or _model_id(fitted) == header.model_id, wrong)
+    if fitted.matrix and not in_bits:
+        sent = fitted.matrix[2] * (fitted.rank or 1) + job.view.place_reals
+        require(size == sent, f"{options.source}: its codewords hold {size} numbers, but the model sends {sent}")
+    return fitted
 
 
-def _say_score(channels: Any, estimates: Any, precoding: bool = False) -> None:
-    result = score(channels, estimates, precoding=precoding)
-    scored = len(channels) - result.zero_channels
-    require(scored, f"all {len(channels):,} channels are zero, so there is no NMSE")
-    zeros = f"; {result.zero_channels:,} all-zero channels left out" if result.zero_channels else ""
-    steering = f", SGCS {result.sgcs:.4f}" * precoding
-    say(f"NMSE {result.nmse_db:.2f} dB, rho {result.rho:.4f}{steering} over {scored:,} channels{zeros}")
-
-
-def _channels_and_method(options: Encode | Link) -> tuple[ChannelFile, Method]:
-    trained = None if options.model == "paths" else find_method(options.model, 0, 0, 0)
-    taps = options.taps if options.taps is not None else trained.header.taps if trained else BENCHMARK_SIZES[1]
-    require(options.spatial_frequency or options.taps is None, "--taps belongs to --spatial-frequency here")
-    antennas = options.antennas or (trained and trained.header.antennas)
-    channels = open_channels(options.source, antennas, taps if options.spatial_frequency else None)
-    tones = options.tones if options.tones is not None else channels.subcarriers or BENCHMARK_SIZES[2]
-    method = trained or find_method(options.model, channels.antennas, channels.taps, tones)
-    found, needed = (f"{sizes.antennas} x {sizes.taps}" for sizes in (channels, method.header))
-    require(found == needed, f"{options.source} holds channels of {found}, but the model takes {needed}")
-    return channels, method
-
-
-def _size(method: Method, ratio: str | None) -> int:
-    """The codeword's length. A ratio that a trained model does not have is refused."""
-    size = codeword_size(ratio, method.header.antennas, method.header.taps) if ratio else method.own_size
-    require(
-        method.own_size in (None, size),
-        f"the model sends {method.own_size} real numbers, not the {size} of --ratio {ratio}",
-    )
-    return size or 0
-
-
-def _read_codewords(path: Path, method: Method) -> np.ndarray:
-    with reading(path, "file of codewords"):
-        stored = np.lib.format.open_memmap(path, mode="r")
-        require(
-            stored.ndim == 2 and stored.size and stored.dtype.kind in "fiu",
-            f"codewords are real (sample, M), not {stored.dtype} {stored.shape}",
-        )
-        require(
-            method.own_size in (None, stored.shape[1]),
-            f"its codewords hold {stored.shape[1]} numbers, but the model sends {method.own_size}",
-        )
+def _read_codewords(options: Decode) -> tuple[Header, np.ndarray]:
+    """Codewords with their header. Those with no note get one from the model and the options, naming no method."""
+    with reading(options.source, "file of codewords"):
+        stored, note = read_npy(options.source)
+        real = stored.ndim in (2, 3) and stored.size and stored.dtype.kind in "fiu"
+        require(real, f"codewords are real (sample, M), not {stored.dtype} {stored.shape}")
         require(np.isfinite(stored).all(), "it holds NaN or infinity")
-        if method.header.method == "paths" and stored.shape[1] >= 4:
-            _check_paths(stored[:, 2::4], stored[:, 3::4], method.header)
-        return stored.astype(np.float32, copy=False)
+        if note:
+            header = Header.from_json(note)
+        else:
+            antennas, taps = (32 if size is None else size for size in (options.antennas, options.taps))
+            header = Header(
+                "", stored_grid(Path(options.model)) or Grid.angle_delay(antennas, taps, options.tones), b"", {}
+            )
+            if options.model == "paths" and stored.shape[-1] >= 4:
+                _check_paths(stored[..., 2::4], stored[..., 3::4], *header.grid.shape)
+        timed = header.grid.domain == "frequency"
+        require(timed or stored.ndim == 2, f"codewords are real (sample, M), not {stored.shape}")
+        return header, stored.astype(np.float32, copy=False).reshape(len(stored), *[-1] * timed, stored.shape[-1])
 
 
-def _check_paths(angles: np.ndarray, delays: np.ndarray, sizes: Header) -> None:
-    """Codewords name neither their method nor their size, but their values can show a mistake, even with noise."""
-    require(angles.min() >= -angles.max() / 2, "its angles are negative; decode a PRVNet's codewords with its --model")
-    inside = angles.max() <= 1.2 * sizes.antennas and delays.max() <= 1.2 * sizes.taps + 2
-    require(inside, f"its paths lie outside {sizes.antennas} x {sizes.taps}; give the channels' --antennas and --taps")
+def _check_paths(angles: np.ndarray, delays: np.ndarray, antennas: int, taps: int) -> None:
+    """Bare codewords name neither their method nor their size, but their values can show a mistake, even with noise."""
+    require(angles.min() >= -angles.max() / 2, "its angles are negative; decode a PRVNet's codewords with its `model`")
+    inside = angles.max() <= 1.2 * antennas and delays.max() <= 1.2 * taps + 2
+    require(inside, f"its paths lie outside {antennas} x {taps}; give the channels' `antennas` and `taps`")

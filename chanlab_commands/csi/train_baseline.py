@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from chanlab_commands.cli import run_command
+from chanlab_commands.csi.options import RunOptions
 from csifb.baselines.options import Training
-from csifb.options import RunOptions
 
 
 @dataclass(frozen=True)
@@ -15,9 +15,9 @@ class Options(RunOptions):
 
 
 def _train(options: Options) -> None:
-    from csifb.baselines.run import train_and_evaluate
+    from chanlab_commands.csi.training_run import run_training
 
-    train_and_evaluate(options)
+    run_training({"csinet": "CsiNet", "crnet": "CRNet"}[options.training.network], options, options.training)
 
 
 def main(arguments: list[str] | None = None) -> None:

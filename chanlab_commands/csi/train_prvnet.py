@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from chanlab_commands.cli import run_command
-from csifb.options import RunOptions
+from chanlab_commands.csi.options import RunOptions
 from csifb.prvnet.options import Training
 
 
@@ -15,9 +15,9 @@ class Options(RunOptions):
 
 
 def _train(options: Options) -> None:
-    from csifb.prvnet.run import train_and_evaluate
+    from chanlab_commands.csi.training_run import run_training
 
-    train_and_evaluate(options)
+    run_training("PRVNet", options, options.training)
 
 
 def main(arguments: list[str] | None = None) -> None:

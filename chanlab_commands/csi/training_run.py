@@ -1,136 +1,174 @@
 """A whole training run of any CSI network: data, training, scores, plots and the run folder."""
 
 import time
-from collections.abc import Callable
-from dataclasses import asdict
-from fractions import Fraction
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 
+from chanlab_commands.csi.options import RunOptions
 from chanlab_commands.csi.published import LINK_SNRS_DB, quoted_nmse_db
 from chanlab_commands.runs import default_folder, finish, run_folder, settings_of
-from chanlab_commands.terminal import say, show_table
+from chanlab_commands.terminal import progress_bar, say, show_table
 from chanlab_common.devices import on_first_process
 from chanlab_common.errors import require
 from chanlab_common.figures import save_figure
 from chanlab_common.storage.model_files import MODEL_FILE
-from chanlab_common.training import History
-from csifb.baselines.pca import pca_codec
-from csifb.channel_files import read_channels
-from csifb.codec import Codec
+from csifb.channel_files.reading import open_channels
+from csifb.channels import Channels, Grid
 from csifb.datasets import Splits, check_simulation, read_splits, simulated_splits
-from csifb.evaluation import evaluate
+from csifb.domains import mirror
+from csifb.evaluation import evaluate, is_benchmark
 from csifb.figures import reconstructions, training_curves
-from csifb.options import RunOptions, Schedule, codeword_size
+from csifb.methods import METHODS, Fitted, Job
+from csifb.options import FileOptions, Schedule
 
 SNRS_DB = (None, *LINK_SNRS_DB)
 PRODUCTS = ["checkpoints", MODEL_FILE, "training.png", "reconstructions.png"]
 
 
-class Outcome(NamedTuple):
-    """What a network's training gives a run."""
+def run_training(label: str, options: RunOptions, training: Any) -> Path:
+    """Train the method of this label, score it beside PCA, and return the run folder."""
+    began, method = time.monotonic(), METHODS[label.lower()]
+    training.check()
+    splits = _from_files(options, training)
+    grid = splits.train.grid if splits else _simulated_grid(options)
+    job = Job(None, None, training.ratio, training.seed, {}, None, options.bits, options.rank, options.taps, grid)
+    job = method.planned(job._replace(train=splits and splits.train, stages=progress_bar))
+    training = replace(training, ratio=job.ratio).filled(options.scenario)
+    test = options.test_data and _test_channels(options, grid)
 
-    codec: Codec
-    save: Callable[[Path], None]
-    histories: dict[str, History]
-    metrics: dict[str, Any]
-    remark: str
-
-
-def run_training(label: str, options: RunOptions, training: Schedule, train: Callable[[Splits, Path], Outcome]) -> Path:
-    """Call `train(splits, checkpoint folder)`, score the result beside PCA, and return the run folder."""
-    began, kept_taps = time.monotonic(), options.taps if options.spatial_frequency else None
-    from_files = options.data and read_splits(
-        options.data, options.scenario, training.seed, options.antennas, kept_taps
+    settings = settings_of(options, training=asdict(training)) | {"taps": options.taps or 32}
+    if splits:
+        settings["data_sha256"] = splits.fingerprint()
+    size = f"{job.bits}-bits" if job.bits else job.size
+    folder = options.out or default_folder(
+        f"{method.name}-{options.data.stem if options.data else options.scenario}-{size}", settings
     )
-    antennas = 32 if options.antennas is None else options.antennas
-    shape = from_files.train.shape[1:] if from_files else (antennas, options.taps)
-    for samples in () if from_files else options.samples:
-        check_simulation(options.scenario, samples, *shape)
-    size = codeword_size(training.ratio, *shape)
-    test = None if options.test_data is None else read_channels(options.test_data, shape[0], kept_taps)
-    require(test is None or test.shape[1:] == shape, f"{options.test_data} does not hold {shape} channels")
-    require(test is None or test.any(), f"the channels in {options.test_data} are all zero")
-
-    settings = settings_of(options, training=asdict(training))
-    if from_files:
-        settings["data_sha256"] = from_files.fingerprint()
-    name = f"{label.lower()}-{options.data.stem if options.data else options.scenario}-{size}"
-    folder = options.out or default_folder(name, settings)
-
-    with run_folder(folder, settings, PRODUCTS, options.overwrite):
-        splits = from_files or simulated_splits(options.scenario, options.samples, training.seed, *shape)
-        if test is not None:
-            source = f"{splits.source}; tested on {options.test_data}"
-            splits = splits._replace(test=test, test_tones=None, source=source)
-        say(f"Data: {splits.source}\n{len(splits.train):,} training channels of {shape[0]} x {shape[1]}, M = {size}")
-        outcome = train(splits, folder / "checkpoints")
-        if on_first_process():
-            outcome.save(folder)
-            metrics = _measure(label.lower(), outcome, splits, options, training)
-            _plot(outcome, splits, f"{label} at {Fraction(training.ratio)}, {splits.source}", folder)
-            finish(folder, metrics | {"seconds": time.monotonic() - began})
-            _show(label, metrics, outcome.remark, options)
-            say(f"Model, plots and metrics: {folder} ({time.monotonic() - began:.0f} s)")
+    with run_folder(folder, settings, PRODUCTS, options.overwrite) as work:
+        splits = splits or simulated_splits(
+            options.scenario, options.samples, training.seed, *grid.shape, grid.subcarriers, progress_bar
+        ).on_grid(grid)
+        if test:
+            splits = splits._replace(
+                test=test, test_tones=None, source=f"{splits.source}; tested on {options.test_data}"
+            )
+        say(f"Data: {splits.source}\n{len(splits.train):,} training channels of {grid}\n{_report(job)}")
+        job = job._replace(train=splits.train, validation=splits.validation)
+        fitted = method(job._replace(options=training, folder=work / "checkpoints"))
+        if not on_first_process():
+            return folder
+        assert fitted.save
+        fitted.save(work)
+        rivals = {"pca": METHODS["pca"](job._replace(options={}))} if options.pca else {}
+        metrics = _measure({method.name: fitted, **rivals}, splits, job, options)
+        _plot(fitted, splits, f"{label}, {_report(job)}, {splits.source}", work)
+        finish(work, metrics | {"seconds": time.monotonic() - began})
+    _show(label, metrics, options)
+    say(f"Model, plots and metrics: {folder} ({time.monotonic() - began:.0f} s)")
     return folder
 
 
-def _measure(name: str, outcome: Outcome, splits: Splits, options: RunOptions, training: Schedule) -> dict[str, Any]:
-    key, size = jax.random.key(training.seed), codeword_size(training.ratio, *splits.test.shape[1:])
-    codecs = {name: outcome.codec, "pca": pca_codec(splits.train, size)}
-    scores = {each: evaluate(codec, splits.test, key, SNRS_DB, splits.test_tones) for each, codec in codecs.items()}
+def _from_files(options: RunOptions, training: Schedule) -> Splits | None:
+    if options.data is None:
+        return None
+    shuffled = options.split == "random"
+    return read_splits(options.data, options.scenario, training.seed, options.file_options(), shuffled, progress_bar)
+
+
+def _simulated_grid(options: RunOptions) -> Grid:
+    described = replace(options.file_options(), antennas=None, tones=None) != FileOptions()
+    require(options.test_data or not described, "the options that describe a file need `data`")
+    sizes = (32 if size is None else size for size in (options.antennas, options.taps))
+    antennas, taps, tones = *sizes, 257 if options.tones is None else options.tones
+    for samples in options.samples:
+        check_simulation(options.scenario, samples, antennas, taps, tones)
+    return Grid.angle_delay(antennas, taps, tones)
+
+
+def _test_channels(options: RunOptions, grid: Grid) -> Any:
+    assert options.test_data
+    test = open_channels(options.test_data, options.file_options(), flat_antennas=grid.panel.ports).read()
+    same = (test.grid.shape, test.grid.panel) == (grid.shape, grid.panel)
+    require(same, f"{options.test_data} holds {test.grid}, and the training channels are {grid}")
+    require(test.values.any(), f"the channels in {options.test_data} are all zero")
+    return test.replace(values=mirror(test.values) if test.grid.mirrored != grid.mirrored else test.values, grid=grid)
+
+
+def _report(job: Job) -> str:
+    view = job.view
+    content = (
+        f"rank {view.rank} precoders" if view.rank else f"a window of {view.shape[1]} taps" * bool(view.place_bits)
+    )
+    place = f" + {view.place_reals} for the window's place" * bool(view.place_reals)
+    size = f"{job.bits} bits" if job.bits else f"M = {job.size * view.layers}{place}"
+    return f"{size} for {content}" if content else size
+
+
+def _measure(fitted: dict[str, Fitted], splits: Splits, job: Job, options: RunOptions) -> dict[str, Any]:
+    (name, own), snrs = next(iter(fitted.items())), SNRS_DB[:1] if job.bits else SNRS_DB
+    key = jax.random.key(job.seed)
+    scores = {each: evaluate(one.codec, splits.test, key, snrs, splits.test_tones) for each, one in fitted.items()}
     # The paper's figures describe the benchmark alone, so they stand beside nothing else.
-    benchmark = splits.test.shape[1:] == (32, 32) and (options.data is None or options.data.is_dir())
+    benchmark = is_benchmark(splits.test.grid) and (options.data is None or options.data.is_dir())
+    quoted = benchmark and not (job.bits or job.rank)
+    figures = ("sgcs", "sgcs_margin") if job.rank else ("nmse_db", "rho")
     rows = [
         {
             "snr_db": snr,
-            "paper_nmse_db_quoted": quoted_nmse_db(name, options.scenario, training.ratio, snr) if benchmark else None,
+            "paper_nmse_db_quoted": quoted_nmse_db(name, options.scenario, job.ratio or "", snr) if quoted else None,
         }
-        | {
-            f"{method}_{figure}": getattr(each[row], figure)
-            for method, each in scores.items()
-            for figure in ("nmse_db", "rho")
-        }
-        for row, snr in enumerate(SNRS_DB)
+        | {f"{method}_{figure}": getattr(each[row], figure) for method, each in scores.items() for figure in figures}
+        for row, snr in enumerate(snrs)
     ]
+    against = (
+        "full response"
+        if splits.test_tones is not None or splits.test.grid.domain == "frequency"
+        else "truncated channel"
+    )
     return {
         "data": splits.source,
         "test_channels": len(splits.test),
-        "zero_channels": scores["pca"][0].zero_channels,
-        **outcome.metrics,
-        "rho_against": "truncated channel" if splits.test_tones is None else "full response",
+        "zero_channels": scores[name][0].zero_channels,
+        "bits": job.bits,
+        "parameters": own.parameters,
+        **own.figures,
+        "rho_against": against,
         "test": rows,
-        "history": outcome.histories,
+        "history": own.histories,
     }
 
 
-def _plot(outcome: Outcome, splits: Splits, title: str, folder: Path) -> None:
-    save_figure(training_curves(outcome.histories, title), folder / "training.png")
-    shown = splits.test[:128]
-    estimates = outcome.codec.decode(outcome.codec.encode(shown))
+def _plot(fitted: Fitted, splits: Splits, title: str, folder: Path) -> None:
+    error = "1 - SGCS (dB)" if fitted.rank else "NMSE (dB)"
+    save_figure(training_curves(dict(fitted.histories), title, error), folder / "training.png")
+    shown: Channels = splits.test[:128]
+    estimates = fitted.codec.decode(fitted.codec.encode(shown))
     save_figure(reconstructions(shown[:4], estimates[:4], title), folder / "reconstructions.png")
 
 
-def _show(label: str, metrics: dict[str, Any], remark: str, options: RunOptions) -> None:
-    columns = {
-        f"{label.lower()}_nmse_db": ".2f",
-        f"{label.lower()}_rho": ".4f",
-        "pca_nmse_db": ".2f",
-        "pca_rho": ".4f",
-        "paper_nmse_db_quoted": ".2f",
-    }
+def _show(label: str, metrics: dict[str, Any], options: RunOptions) -> None:
+    headings = {"nmse_db": ("{} NMSE (dB)", ".2f"), "rho": ("rho", ".4f"), "sgcs": ("{} SGCS", ".4f")}
+    headings |= {"sgcs_margin": ("+- (95 %)", ".4f"), "nmse_db_quoted": ("Paper, quoted (dB)", ".2f")}
+    rows = metrics["test"]
+    columns = [
+        (f"{name.lower()}_{figure}", heading.format(name), style)
+        for name in (label, "PCA", "paper")
+        for figure, (heading, style) in headings.items()
+        if any(row.get(f"{name.lower()}_{figure}") is not None for row in rows)
+    ]
     show_table(
-        ["Link SNR", f"{label} NMSE (dB)", "rho", "PCA NMSE (dB)", "rho", "Paper, quoted (dB)"],
+        ["Link SNR", *(heading for _, heading, _ in columns)],
         [
             ["no noise" if row["snr_db"] is None else f"{row['snr_db']:.0f} dB"]
-            + ["" if row[name] is None else format(row[name], style) for name, style in columns.items()]
-            for row in metrics["test"]
+            + ["" if row[key] is None else format(row[key], style) for key, _, style in columns]
+            for row in rows
         ],
     )
     zeros = f" ({metrics['zero_channels']} all zero, left out)" if metrics["zero_channels"] else ""
-    say(f"{metrics['test_channels']:,} test channels{zeros}; rho is against the {metrics['rho_against']}.\n{remark}")
-    if options.data is None and any(row["paper_nmse_db_quoted"] for row in metrics["test"]):
+    say(f"{metrics['test_channels']:,} test channels{zeros}; figures are against the {metrics['rho_against']}.")
+    say(metrics["remark"])
+    if options.data is None and any(row["paper_nmse_db_quoted"] for row in rows):
         likeness = "a close twin of it" if options.scenario == "indoor" else "only an approximation of it"
         say(f"The paper used the published data set; these simulated channels are {likeness}.")

@@ -11,6 +11,7 @@ from chanlab_commands.tables.cells import run_cells
 from chanlab_commands.tables.csi_bench import SNRS_DB, Bench, benches, over_link
 from chanlab_commands.tables.study import Study
 from chanlab_commands.tables.writing import Table
+from chanlab_common.errors import require
 from chanlab_common.figures import new_figure
 
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -48,6 +49,7 @@ def _merged(texts: list[str]) -> str | None:
 
 
 def table(study: Study, root: Path) -> Table:
+    require(not study.methods, "this table is PRVNet's alone, so `methods` does not apply")
     bench = benches(study, root)[0]
     results = over_seeds(bench, VARIANTS)
     quoted = ANNEALING_NMSE_DB if bench.is_benchmark and (bench.scenario, bench.ratios[0]) == ("indoor", "1/4") else {}

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
@@ -12,17 +12,19 @@ import jax
 
 from chanlab_commands.csi.published import LINK_SNRS_DB, RATIOS
 from chanlab_commands.tables.cells import Cell, holding
-from chanlab_commands.tables.study import Study
+from chanlab_commands.tables.study import NR_SCENARIOS, Study
+from chanlab_commands.terminal import progress_bar
 from chanlab_common.errors import require
-from chanlab_common.registry import find, identity
+from chanlab_common.registry import identity
 from chanlab_common.storage.model_files import fingerprint
 from csifb.baselines.options import RECIPES
 from csifb.baselines.sensing import GRIDS
-from csifb.channel_files import open_channels
+from csifb.channels import Channels, Grid
 from csifb.datasets import Splits, benchmark_scenarios, check_simulation, read_splits, simulated_splits
-from csifb.evaluation import evaluate
-from csifb.methods import METHODS, Fitted, Job
-from csifb.options import codeword_size
+from csifb.evaluation import evaluate, is_benchmark
+from csifb.methods import METHODS, Fitted, Job, find_method
+from csifb.options import FileOptions, codeword_size
+from csifb.views import View
 
 SNRS_DB = (None, *LINK_SNRS_DB, 17.0, 11.0)
 TIMED_SAMPLES = 64
@@ -88,13 +90,21 @@ class Bench:
     def seeds(self) -> range:
         return range(self.study.seed, self.study.seed + self.budget.seeds)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        if self.study.data:
-            return self.splits.test.shape[1:]
-        antennas = 32 if self.study.antennas is None else self.study.antennas
+    @cached_property
+    def grid(self) -> Grid:
+        study = self.study
+        if study.data:
+            return self.splits.test.grid
+        described = replace(study.file_options(), antennas=None) != FileOptions()
+        require(not described, "the options that describe a file need `data`")
+        antennas = 32 if study.antennas is None else study.antennas
         check_simulation(self.scenario, self.budget.samples[0], antennas, 32)
-        return antennas, 32
+        return Grid.angle_delay(antennas)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """That of the matrices which ratios count."""
+        return View(self.grid, None, self.study.kept_taps).shape
 
     @property
     def counts(self) -> tuple[int, ...]:
@@ -103,7 +113,7 @@ class Bench:
     @property
     def is_benchmark(self) -> bool:
         """Whether the paper's figures describe these channels."""
-        return self.shape == (32, 32) and (self.study.data is None or Path(self.study.data).is_dir())
+        return is_benchmark(self.grid) and (self.study.data is None or Path(self.study.data).is_dir())
 
     @property
     def caption(self) -> str:
@@ -119,30 +129,25 @@ class Bench:
     def splits(self) -> Splits:
         study, tested = self.study, self.budget.samples[2]
         if study.data is None:
-            return simulated_splits(self.scenario, self.budget.samples, study.seed, *self.shape)
-        splits = read_splits(Path(study.data), self.scenario, study.seed, study.antennas, study.kept_taps)
+            sizes = *self.shape, self.grid.subcarriers
+            return simulated_splits(self.scenario, self.budget.samples, study.seed, *sizes, progress_bar).on_grid(
+                self.grid
+            )
+        splits = read_splits(Path(study.data), self.scenario, study.seed, study.file_options(), stages=progress_bar)
+        require(isinstance(splits.test, Channels), f"{study.data} holds precoders; nr-feedback scores those")
         tones = None if splits.test_tones is None else splits.test_tones[:tested]
         return splits._replace(test=splits.test[:tested], test_tones=tones)
-
-    @cached_property
-    def tones(self) -> int | None:
-        study = self.study
-        require(study.data or not (study.tones or study.kept_taps), "--tones and --kept-taps describe --data")
-        if study.data and study.kept_taps and not study.tones:
-            return open_channels(study.data, study.antennas, study.kept_taps).subcarriers
-        return study.tones
 
     @cached_property
     def data_key(self) -> Any:
         if self.study.data is None:
             return [self.scenario, self.counts, self.shape, self.study.seed]
         _, _, test, _, tones = self.splits
-        return [self.counts, self.shape, self.splits.fingerprint(), fingerprint(test, () if tones is None else tones)]
+        tested = fingerprint(test.values, () if tones is None else tones)
+        return [self.counts, self.shape, self.grid.as_json(), self.splits.fingerprint(), tested]
 
     def method(self, name: str, ratio: str, seed: int | None = None, **options: Any) -> "Entry":
         options = options if "weights" in options else self.budget.options.get(name, {}) | options
-        if name == "paths" and self.tones:
-            options = options | {"tones": self.tones}
         return Entry(self, name, ratio, self.study.seed if seed is None else seed, options)
 
     def scores(self, codec: Any, snrs_db: Any = (None,), precoding: bool = False) -> list[dict[str, float]]:
@@ -181,7 +186,12 @@ class Entry(NamedTuple):
         splits = self.bench.splits
         with holding(self.bench.root, self.key) as folder:
             job = Job(splits.train, splits.validation, self.ratio, self.seed, self.options, folder)
-            return find(self.name, METHODS)(job)
+            method = find_method(self.name)
+            taps = None if method.works_on == "precoders" else self.bench.study.kept_taps
+            job = job._replace(taps=taps, grid=self.bench.grid, stages=progress_bar)
+            if "weights" in self.options:
+                return method.stored(Path(self.options["weights"]), job._replace(options={}))
+            return method(job)
 
     def cell(self, measure: Callable[[Bench, Fitted], dict[str, Any]], label: str = "") -> Cell:
         """The method's budget, and what `measure` finds."""
@@ -196,6 +206,7 @@ class Entry(NamedTuple):
 
 def benches(study: Study, root: Path) -> list[Bench]:
     """One for each scenario. A single file of channels is the scenario "data"."""
+    require(not set(study.scenarios) & set(NR_SCENARIOS), "this table's `scenarios` are indoor and outdoor")
     scenarios: Any = study.scenarios or (("indoor",) if study.quick else ("indoor", "outdoor"))
     if study.data is not None:
         path = Path(study.data)

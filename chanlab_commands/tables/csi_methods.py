@@ -23,8 +23,9 @@ IMPORTED = "csinet, authors' weights"
 
 
 def table(study: Study, root: Path) -> Table:
-    names = study.methods or [name for name in METHODS if name != "etype2"]
-    require("etype2" not in names, "etype2 sends bits, not a ratio of real numbers; see rate-distortion")
+    in_bits = [name for name, method in METHODS.items() if method.works_on == "precoders"]
+    names = study.methods or [name for name in METHODS if name not in in_bits]
+    require(not {*names} & {*in_bits}, f"{', '.join(in_bits)} send bits, not real numbers; see rate-distortion")
     require(not study.csinet_weights or Path(study.csinet_weights).is_dir(), "--csinet-weights must be a folder")
     scenarios = benches(study, root)
     entries = [
@@ -56,7 +57,7 @@ def table(study: Study, root: Path) -> Table:
 def _imported(bench: Bench, ratio: str) -> list[tuple[str, Entry]]:
     name = f"model_CsiNet_{bench.scenario}_dim{codeword_size(ratio, *bench.shape)}.h5"
     path = Path(bench.study.csinet_weights or "", name)
-    found = bench.study.csinet_weights and bench.shape == (32, 32) and path.exists()
+    found = bench.study.csinet_weights and bench.grid.shape == (32, 32) and path.exists()
     return [(IMPORTED, bench.method("csinet", ratio, weights=str(path)))] if found else []
 
 

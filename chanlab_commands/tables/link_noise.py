@@ -14,7 +14,7 @@ from chanlab_commands.tables.cells import run_cells
 from chanlab_commands.tables.csi_bench import SNRS_DB, Bench, benches, over_link
 from chanlab_commands.tables.study import Study
 from chanlab_commands.tables.writing import Table
-from chanlab_common.errors import InputError
+from chanlab_common.errors import InputError, require
 from chanlab_common.figures import new_figure
 from csifb.bits import digital_link
 from csifb.evaluation import score
@@ -57,6 +57,7 @@ def digital(bench: Bench, fitted: Fitted) -> dict[str, Any]:
 
 
 def table(study: Study, root: Path) -> Table:
+    require(not study.methods, "this table has its own methods, so `methods` does not apply")
     bench = benches(study, root)[0]
     ratio, records = bench.ratios[0], []
     for label, (errors, texts) in over_seeds(bench, VARIANTS).items():

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
@@ -14,11 +13,12 @@ from chanlab_commands.tables.cells import Cell, run_cells
 from chanlab_commands.tables.csi_bench import Bench, Entry, benches
 from chanlab_commands.tables.study import Study
 from chanlab_commands.tables.writing import Table
-from chanlab_common.errors import InputError
+from chanlab_common.errors import InputError, require
 from chanlab_common.figures import new_figure
-from csifb.baselines.etype2 import layout_of
-from csifb.baselines.etype2_report import COMBINATIONS, used_bits
+from csifb.codebooks.etype2_layout import COMBINATIONS, layout_of
+from csifb.codebooks.etype2_report import used_bits
 from csifb.evaluation import evaluate, score
+from csifb.methods import find_method
 
 CHOICE_SAMPLES = 256
 COLUMNS = {"scenario": "", "method": "", "setting": "", "bits": ".0f", "mean_bits": ".1f", "nmse_db": ".2f"}
@@ -38,9 +38,9 @@ def table(study: Study, root: Path) -> Table:
         *(bench.description for bench in scenarios),
         "Type II sends less than the others: one precoder for each of 13 subbands, with no phase or scale. So it "
         "has no NMSE; the gain-free NMSE gives every method each tone's best complex gain for nothing.",
-        "Type II is adapted to a single-polarised array, whose halves stand for the two polarisations. Its bits "
+        "On a single-polarised line, Type II is adapted: the line's halves stand for the two polarisations. Its bits "
         "are the longest report, with the count of coefficients and without RI or CQI.",
-        "At each budget, PRVNet's ratio is chosen on validation channels.",
+        "At each budget, a network's ratio is chosen on validation channels.",
     ]
     title = f"Quality against real bits, {scenarios[0].caption}"
     return Table(title, rows, COLUMNS, notes, _figure(rows, title))
@@ -53,14 +53,22 @@ def _cells(bench: Bench) -> list[tuple[str, Cell]]:
         return entries[0].name, Cell(f"{label}, {bench.scenario}", key, lambda folder: compute(entries), seconds)
 
     any_ratio, best = bench.ratios[0], partial(_best_at_each_budget, bench)
-    return [
-        *(
-            cell(f"Type II, combination {number}", [bench.method("etype2", any_ratio, combination=number)], _type2)
-            for number in COMBINATIONS
-        ),
-        cell("PRVNet", [bench.method("prvnet", ratio) for ratio in bench.ratios], best, bench.budget.bits),
-        cell("paths", [bench.method("paths", any_ratio)], best, bench.budget.bits),
-    ]
+    cells = []
+    for name in bench.study.methods or ("etype2", "prvnet", "paths"):
+        require(name != "type1", "Type I has one payload; see nr-feedback")
+        if name == "etype2":
+            entries = [bench.method(name, any_ratio, combination=number) for number in COMBINATIONS]
+            cells += [
+                cell(f"Type II, combination {entry.options['combination']}", [entry], _type2) for entry in entries
+            ]
+        else:
+            ratios = bench.ratios if find_method(name).works_on == "matrices" else [any_ratio]
+            cells.append(cell(name, [bench.method(name, ratio) for ratio in ratios], best, _budgets(bench)))
+    return cells
+
+
+def _budgets(bench: Bench) -> tuple[int, ...]:
+    return bench.study.bits or bench.budget.bits
 
 
 def _type2(entries: list[Entry]) -> dict[str, Any]:
@@ -68,19 +76,19 @@ def _type2(entries: list[Entry]) -> dict[str, Any]:
     combination, test = entry.options["combination"], entry.bench.splits.test
     row = {"setting": f"combination {combination}", "budget": "none"}
     try:
-        layout = layout_of(combination, test.shape[1])
+        layout = layout_of(test.grid, combination)
     except InputError as error:
         return row | {"note": str(error)}
     codec = entry.fit().codec
     reports = codec.encode(test)
-    lengths = {"bits": layout.bits, "mean_bits": np.mean([used_bits(report, layout) for report in reports])}
+    lengths = {"bits": codec.bits, "mean_bits": float(used_bits(reports, layout).mean())}
     return row | lengths | score(test, codec.decode(reports))._asdict()
 
 
 def _best_at_each_budget(bench: Bench, entries: list[Entry]) -> dict[str, Any]:
     fitted, validation = {entry.ratio: entry.fit() for entry in entries}, bench.splits.validation[:CHOICE_SAMPLES]
     rows = []
-    for bits in bench.budget.bits:
+    for bits in _budgets(bench):
         codecs = {}
         for ratio, method in fitted.items():
             assert method.in_bits
@@ -93,7 +101,7 @@ def _best_at_each_budget(bench: Bench, entries: list[Entry]) -> dict[str, Any]:
         errors = {ratio: evaluate(codec, validation, jax.random.key(0))[0].nmse_db for ratio, codec in tried.items()}
         ratio = min(codecs, key=lambda each: errors.get(each, 0))
         (figures,) = bench.scores(codecs[ratio], precoding=True)
-        setting = f"ratio {ratio}" if entries[0].name == "prvnet" else None
+        setting = f"ratio {ratio}" if len(entries) > 1 else None
         rows.append({"setting": setting, "bits": bits, "mean_bits": bits, **figures, "budget": fitted[ratio].budget})
     return {"rows": rows}
 

@@ -1,13 +1,17 @@
 """What a table is asked for. Free of JAX, so that --help is quick."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
 from chanlab_common.errors import require
+from csifb.options import FileOptions
+
+NrScenario = Literal["uma", "umi", "cdl-a", "cdl-b", "cdl-c", "cdl-d", "cdl-e"]
+NR_SCENARIOS = get_args(NrScenario)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Study:
+class Study(FileOptions):
     quick: bool = False
     """A few minutes a table, to see that it runs. The default budget takes up to half an hour."""
     full: bool = False
@@ -15,17 +19,17 @@ class Study:
     data: str | None = None
     """Your channels or logs, as train-prvnet and forecast-cqi take them. By default, both are simulated."""
     methods: tuple[str, ...] = ()
-    """For csi-methods and forecast-baselines: these methods alone. A .py file may define your own."""
-    scenarios: tuple[Literal["indoor", "outdoor"], ...] = ()
+    """These methods alone. A .py file may define your own, and nr-feedback takes trained models' folders too."""
+    scenarios: tuple[Literal["indoor", "outdoor", NrScenario], ...] = ()
     """For CSI tables: these scenarios alone."""
     ratios: tuple[str, ...] = ()
     """For CSI tables: these compression ratios. beta-annealing and link-noise take the first."""
-    antennas: int | None = None
-    """Antennas to simulate (default 32), or in each row of a flat file."""
+    ranks: tuple[int, ...] = ()
+    """For nr-feedback: these ranks (default 1 2 4)."""
+    bits: tuple[int, ...] = ()
+    """For rate-distortion and nr-feedback: these budgets. By default, those of Type II."""
     kept_taps: int | None = None
-    """The file holds (antenna, subcarrier) responses; keep this many delay taps."""
-    tones: int | None = None
-    """The subcarriers behind the delay axis, for the path codec: by default 257, or with --kept-taps, the file's."""
+    """The file holds (antenna, subcarrier) responses; networks see a window of this many delay taps."""
     csinet_weights: str | None = None
     """For csi-methods: a folder of the authors' model_CsiNet_SCENARIO_dimM.h5, to score beside ours."""
     network: Literal["auto", "5G", "4G", "all"] = "auto"
@@ -37,6 +41,10 @@ class Study:
     @property
     def budget(self) -> str:
         return "quick" if self.quick else "full" if self.full else "default"
+
+    def file_options(self) -> FileOptions:
+        responses = self.spatial_frequency or (self.kept_taps is not None and not self.axes)
+        return replace(super().file_options(), spatial_frequency=responses)
 
     def check(self) -> None:
         require(not (self.quick and self.full), "give --quick or --full, not both")

@@ -17,6 +17,8 @@ from chanlab_common.storage.files import atomic_path, open_npz
 MODEL_FILE = "model.npz"
 FORMAT_VERSION = 1
 MAX_MODEL_BYTES = 2**30
+EXTRA = "+"
+"""Members whose names begin with this are no part of the network."""
 
 
 def write_model(folder: Path, kind: str, description: dict[str, Any], arrays: dict[str, Any]) -> None:
@@ -29,7 +31,7 @@ def read_model(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, Any]]
     """The description and the nested arrays of the model of this kind in `folder`."""
     with _opened(folder) as (header, stored):
         require(header["kind"] == kind, f"it is a {header['kind']} model, and a {kind} model is needed")
-        arrays = {name: stored[name] for name in stored if name != "header"}
+        arrays = {name: stored[name] for name in stored if name != "header" and not name.startswith(EXTRA)}
         require(all(np.isfinite(array).all() for array in arrays.values()), "its weights are not all finite")
         return header["description"], unflatten_dict(arrays, sep="/")
 

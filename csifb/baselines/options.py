@@ -1,4 +1,4 @@
-"""How CsiNet and CRNet are trained. Free of JAX, so that --help is quick."""
+"""How CsiNet and CRNet are trained. Free of JAX, so that a command's help is quick."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from chanlab_common.batches import Progress, map_chunks, no_progress
+from chanlab_common.batches import Progress, no_progress
 from chanlab_common.errors import require
 from csifb.baselines.bm3d import bm3d
 from csifb.baselines.recovery import denoising_amp, lasso, tval3
-from csifb.codec import Codec, check_shape
+from csifb.codec import Codec, chunked
 from csifb.domains import from_planes, normalise, to_planes
 from csifb.metrics import energy
 
@@ -61,17 +61,9 @@ def tune(solver: str, validation: np.ndarray, size: int, seed: int = 0, progress
     return min(tried, key=lambda pair: pair[0])[1]
 
 
-def sensing_codec(sensing: Sensing, progress: Progress = no_progress) -> Codec:
-    def encode(channels: np.ndarray) -> np.ndarray:
-        check_shape(channels, *sensing.shape)
-        return np.asarray(measure(sensing.matrix, channels))
-
-    return Codec(
-        lambda channels: map_chunks(encode, channels, size=512),
-        lambda measured: map_chunks(
-            partial(recover, sensing), measured, size=CHUNKS[sensing.solver], progress=progress
-        ),
-    )
+def sensing_codec(sensing: Sensing) -> Codec:
+    decode = chunked(partial(recover, sensing), size=CHUNKS[sensing.solver], axes=1)
+    return Codec(chunked(measure, sensing.matrix, size=512, axes=2), decode)
 
 
 @jax.jit

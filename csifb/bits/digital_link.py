@@ -3,11 +3,13 @@
 import binascii
 import hashlib
 import math
+from typing import Any
 
 import numpy as np
 from jax import Array
 
 from chanlab_common.errors import InputError
+from csifb.channels.arrays import values_of
 from csifb.codec import Codec
 from csifb.link import awgn
 
@@ -50,19 +52,20 @@ def demodulate(received: np.ndarray, symbol_bits: int) -> tuple[np.ndarray, np.n
     return reports, (frames[:, -CRC_BITS:] == _crc(reports)).all(axis=1)
 
 
-def send(
-    key: Array, codec: Codec, reports: np.ndarray, symbol_bits: int, snr_db: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The estimates at the base station, and which reports arrived. A lost report gives an estimate of zero."""
-    received, arrived = demodulate(np.asarray(awgn(key, modulate(reports, symbol_bits), snr_db)), symbol_bits)
+def send(key: Array, codec: Codec, reports: np.ndarray, symbol_bits: int, snr_db: float) -> tuple[Any, np.ndarray]:
+    """The estimates at the base station, and which (..., bit) reports arrived. A lost one gives an estimate of zero."""
+    sent = reports.reshape(-1, reports.shape[-1])
+    received, arrived = demodulate(np.asarray(awgn(key, modulate(sent, symbol_bits), snr_db)), symbol_bits)
     # One damaged frame in 65,536 passes its CRC. It is lost all the same if it does not parse.
-    for index in np.flatnonzero(arrived & (received != reports).any(axis=1)):
+    for index in np.flatnonzero(arrived & (received != sent).any(axis=1)):
         try:
             codec.decode(received[index : index + 1])
         except InputError:
             arrived[index] = False
-    # Under both codecs, a report of zeros means a zero channel.
-    return codec.decode(received * arrived[:, None]), arrived
+    estimates = codec.decode(np.where(arrived[:, None], received, sent).reshape(reports.shape))
+    arrived = arrived.reshape(reports.shape[:-1])
+    values_of(estimates)[~arrived] = 0
+    return estimates, arrived
 
 
 def _scrambled(frames: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from flax import struct
 
+from chanlab_common.errors import require
 from csifb.channels.grid import Grid
 
 
@@ -43,3 +44,11 @@ class Precoders(_OnGrid):
 def values_of(channels: Any) -> Any:
     """The array of `Channels` or `Precoders`. A bare array is its own."""
     return channels.values if isinstance(channels, _OnGrid) else channels
+
+
+def with_grid(channels: Any, grid: Grid | None = None) -> Channels | Precoders:
+    """A bare array as `Channels` on this grid, or by default, as the benchmark's (..., angle, delay)."""
+    if isinstance(channels, Channels | Precoders):
+        return channels
+    require(grid or channels.ndim <= 3, f"an array of shape {channels.shape} needs a grid; see `csifb.as_channels`")
+    return Channels(channels, grid or Grid.angle_delay(*channels.shape[-2:]))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -54,25 +54,29 @@ class Grid:
     """In seconds."""
     domain: Literal["frequency", "angle-delay"] = "frequency"
     taps: int | None = None
+    mirrored: bool = False
+    """The angle axis came from a forward DFT over the antennas, where the benchmark's is an inverse one."""
 
     def __post_init__(self) -> None:
         panel, tones = self.panel, self.subcarriers
         require(min(panel) >= 1 and panel.polarisations <= 2, f"{panel} is not a panel of one or two polarisations")
         require(panel.ports <= MAX_SIDE, f"{panel.ports} ports are over the limit of {MAX_SIDE}")
         require(1 <= self.rx <= MAX_SIDE, f"there must be from 1 to {MAX_SIDE} rx antennas, not {self.rx}")
-        require(1 <= tones <= MAX_SUBCARRIERS, f"there must be from 1 to {MAX_SUBCARRIERS} subcarriers, not {tones}")
+        require(1 <= tones <= MAX_SUBCARRIERS, f"{tones} subcarriers are outside the limit of {MAX_SUBCARRIERS}")
         require(1 <= self.subbands <= tones, f"{tones} subcarriers cannot make {self.subbands} subbands")
         for name in ("subcarrier_spacing", "snapshot_interval"):
             value = getattr(self, name)
             require(value is None or 0 < value < math.inf, f"the {name} must be positive, not {value}")
         if self.domain == "angle-delay":
+            require((self.taps or 0) <= MAX_SIDE, f"{self.taps} taps are over the limit of {MAX_SIDE}")
             most = min(tones, MAX_SIDE)
-            require(1 <= (self.taps or 0) <= most, f"{tones} tones can hold from 1 to {most} taps, not {self.taps}")
+            require(1 <= (self.taps or 0) <= most, f"{tones} `tones` hold 1 to {most} taps, not {self.taps}")
             require(panel[1:] == (1, 1) and self.rx == 1, "angle-delay channels have a line and one rx antenna")
 
     @classmethod
-    def angle_delay(cls, antennas: int = 32, taps: int = 32, tones: int = BENCHMARK_TONES) -> "Grid":
+    def angle_delay(cls, antennas: int = 32, taps: int = 32, tones: int | None = None) -> "Grid":
         """The benchmark's kind of grid, and by default its sizes."""
+        tones = max(BENCHMARK_TONES, taps) if tones is None else tones
         return cls(Panel(antennas), 1, tones, min(DEFAULT_SUBBANDS, tones), domain="angle-delay", taps=taps)
 
     @property
@@ -87,7 +91,15 @@ class Grid:
         """Each subcarrier's subband. Their widths differ by one subcarrier at most."""
         return np.arange(self.subcarriers) * self.subbands // self.subcarriers
 
+    def as_json(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Grid":
+        return cls(**fields | {"panel": Panel(*fields["panel"])})
+
     def __str__(self) -> str:
         if self.domain == "angle-delay":
-            return f"{self.panel.ports} angles x {self.taps} delay taps of {self.subcarriers} tones"
+            angles = f"{self.panel.ports} angles" + " (by a forward DFT)" * self.mirrored
+            return f"{angles} x {self.taps} delay taps of {self.subcarriers} tones"
         return f"{self.rx} rx x {self.panel} panel x {self.subcarriers} subcarriers in {self.subbands} subbands"

@@ -1,7 +1,6 @@
 """Shifting each channel to its first strong arrival, and sending that shift as two analogue numbers."""
 
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 STRONG_SHARE = 0.3
@@ -22,12 +21,5 @@ def advance(channel: Array, shift: Array) -> Array:
     return jnp.take_along_axis(channel, (jnp.arange(taps) + shift[..., None, None]) % taps, axis=-1)
 
 
-def to_pointer(shift: Array, taps: int, rms: Array) -> Array:
-    """(..., 2): the shift as a point on a circle, which link noise must turn by half a tap to spoil."""
-    turn = 2 * np.pi * shift / taps
-    return (POINTER_GAIN * taps / 32 * rms)[..., None] * jnp.stack([jnp.cos(turn), jnp.sin(turn)], axis=-1)
-
-
-def from_pointer(pointer: Array, taps: int) -> Array:
-    """The nearest whole shift, modulo `taps`."""
-    return jnp.round(jnp.arctan2(pointer[..., 1], pointer[..., 0]) * taps / (2 * np.pi)).astype(jnp.int32)
+def pointer_length(taps: int, rms: Array) -> Array:
+    return POINTER_GAIN * taps / 32 * rms

@@ -5,6 +5,7 @@ from functools import partial
 from math import gcd
 from typing import Any, NamedTuple
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,10 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
+from chanlab_common.errors import InputError
+from csifb.channels.arrays import values_of
 from csifb.domains import normalise
+from csifb.link import from_pointer, to_pointer
 from csifb.prvnet import alignment
 from csifb.prvnet.layers import GatedBlock, complex_matmul, he_normal, log_power, merge_angles, split_angles
 
@@ -41,16 +45,28 @@ class Architecture:
     encoder_blocks: int
     decoder_blocks: int
     aligned: bool
+    flat: bool = False
+    """The whole matrix is one position, for channels whose angles are too tied together for a convolution."""
+
+    @property
+    def angles(self) -> int:
+        """The rows that the layers see."""
+        return 1 if self.flat else self.antennas
+
+    @property
+    def features(self) -> int:
+        """Complex numbers in each of those rows."""
+        return self.antennas * self.taps // self.angles
 
     @property
     def positions(self) -> int:
         """The codeword is convolutional: this many places along the angle axis."""
-        return code_positions(self.antennas, self.size)
+        return code_positions(self.angles, self.size)
 
     @property
     def merged(self) -> int:
         """Angles at each position."""
-        return self.antennas // self.positions
+        return self.angles // self.positions
 
     @property
     def depth(self) -> int:
@@ -91,8 +107,8 @@ class Network(nn.Module):
         )
         # The delay basis stays fixed, since its entries differ in size so widely and Adam steps all alike.
         # The inlet and outlet learn a change to it.
-        self.analysis = self.variable("basis", "analysis", jnp.zeros, (2, shape.taps, shape.width))
-        self.synthesis = self.variable("basis", "synthesis", jnp.zeros, (2, shape.width, shape.taps))
+        self.analysis = self.variable("basis", "analysis", jnp.zeros, (2, shape.features, shape.width))
+        self.synthesis = self.variable("basis", "synthesis", jnp.zeros, (2, shape.width, shape.features))
         self.inlet = self.param("inlet", _identity, shape.width)
         self.outlet = self.param("outlet", _identity, shape.width)
 
@@ -100,6 +116,7 @@ class Network(nn.Module):
         if self.shape.aligned:
             shift = alignment.first_arrival(channel)
             channel = alignment.advance(channel, shift)
+        channel = channel.reshape(len(channel), self.shape.angles, -1)
         planes = jnp.concatenate([channel.real, channel.imag], axis=-1).swapaxes(0, 1)
         planes = merge_angles(complex_matmul(planes, _compose(self.analysis.value, self.inlet)), self.shape.merged)
         for block in self.encoder:
@@ -109,14 +126,16 @@ class Network(nn.Module):
         mean, log_variance = _interleave(code), _interleave(jnp.concatenate([log_variance] * 2, axis=-1))
         if self.shape.aligned:
             rms = jax.lax.stop_gradient(jnp.sqrt(jnp.mean(mean[:, :-2] ** 2, axis=1)))
-            mean = mean.at[:, -2:].set(alignment.to_pointer(shift, self.shape.taps, rms))
+            mean = mean.at[:, -2:].set(
+                to_pointer(shift, self.shape.taps, alignment.pointer_length(self.shape.taps, rms))
+            )
             log_variance = log_variance.at[:, -2:].set(START_LOG_VARIANCE)
         return Posterior(mean, log_variance)
 
     def decode(self, codeword: Array) -> Array:
         shape = self.shape
         if shape.aligned:
-            shift = alignment.from_pointer(jax.lax.stop_gradient(codeword[:, -2:]), shape.taps)
+            shift = from_pointer(jax.lax.stop_gradient(codeword[:, -2:]), shape.taps)
             codeword = codeword.at[:, -2:].set(0)
         pairs = codeword.reshape(len(codeword), shape.positions, shape.depth, 2)
         code = pairs.transpose(1, 0, 3, 2).reshape(shape.positions, len(codeword), -1)
@@ -125,7 +144,7 @@ class Network(nn.Module):
             planes = block(planes)
         planes = split_angles(planes, shape.merged)
         planes = complex_matmul(planes, _compose(self.outlet, self.synthesis.value)).swapaxes(0, 1)
-        channel = jax.lax.complex(*jnp.split(planes, 2, axis=-1))
+        channel = jax.lax.complex(*jnp.split(planes, 2, axis=-1)).reshape(-1, shape.antennas, shape.taps)
         return alignment.advance(channel, -shift) if shape.aligned else channel
 
     def __call__(self, channel: Array) -> Array:
@@ -158,9 +177,8 @@ def random_variables(key: Array, architecture: Architecture) -> dict[str, Any]:
 @jax.default_matmul_precision("highest")
 def encode(model: Model, channel: ArrayLike) -> Posterior:
     """Equation 7: the posterior of complex (..., angle, delay) channels of any scale."""
-    shape, channel = model.architecture, jnp.asarray(channel, jnp.complex64)
-    if channel.shape[-2:] != (shape.antennas, shape.taps):
-        raise ValueError(f"the model takes channels of {shape.antennas} x {shape.taps}, not {channel.shape}")
+    shape, channel = model.architecture, jnp.asarray(values_of(channel), jnp.complex64)
+    chex.assert_shape(channel, (..., shape.antennas, shape.taps), exception_type=InputError)
     batch = normalise(channel).reshape(-1, shape.antennas, shape.taps)
     posterior = Network(shape).apply(model.variables, batch, method="encode")
     return jax.tree.map(lambda field: field.reshape(*channel.shape[:-2], shape.size), posterior)
@@ -171,7 +189,6 @@ def encode(model: Model, channel: ArrayLike) -> Posterior:
 def decode(model: Model, codeword: ArrayLike) -> Array:
     """Equation 4: real (..., M) codewords to complex (..., angle, delay) estimates at the benchmark's scale."""
     shape, codeword = model.architecture, jnp.asarray(codeword)
-    if codeword.shape[-1:] != (shape.size,):
-        raise ValueError(f"the model takes codewords of {shape.size} numbers, not {codeword.shape}")
+    chex.assert_shape(codeword, (..., shape.size), exception_type=InputError)
     estimate: Any = Network(shape).apply(model.variables, codeword.reshape(-1, shape.size), method="decode")
     return estimate.reshape(*codeword.shape[:-1], shape.antennas, shape.taps)

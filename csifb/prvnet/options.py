@@ -1,11 +1,11 @@
-"""How PRVNet is trained. Free of JAX, so that --help is quick."""
+"""How PRVNet is trained. Free of JAX, so that a command's help is quick."""
 
 import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from chanlab_common.errors import require
-from csifb.options import Schedule, parse_ratio
+from csifb.options import DEFAULT_RATIO, Schedule, parse_ratio
 
 RECIPES: dict[str, dict[str, Any]] = {
     "quick": {
@@ -42,7 +42,7 @@ class Training(Schedule):
     anneal_share: float = 0.5
     """The share of the steps over which beta rises from 0. Give 0 for no annealing."""
     search_patience: int | None = None
-    """With --beta-max auto, stop the search after this many validations in a row that are worse than the best."""
+    """With the search for beta, stop the search after this many validations in a row that are worse than the best."""
     train_snr_db: float | None = 30.0
     """The link's SNR during training; None trains without noise."""
     recipe: Literal["default", "quick", "long", "paper"] = "default"
@@ -50,7 +50,7 @@ class Training(Schedule):
     above 1/16. Both take 20,000 steps, or 60 epochs if that is fewer. "paper" is the paper's batch 128, constant
     rate 0.1, 1,000 epochs and L2 decay 1e-4."""
     variational: bool = True
-    """--no-variational trains a plain autoencoder: no sampling, and no KL term."""
+    """Without it, a plain autoencoder is trained: no sampling, and no KL term."""
     weight_decay: float | None = None
     """L2 in the paper's recipe; decoupled (AdamW) in the others."""
     blocks: tuple[int, int] | None = None
@@ -63,14 +63,14 @@ class Training(Schedule):
         self.require_not_negative("beta_max", "weight_decay")
         self.require_positive("search_patience")
         require(self.variational or self.beta_max != "auto", "a plain autoencoder has no beta to search for")
-        require(0 <= self.anneal_share <= 1, f"--anneal-share must be from 0 to 1, not {self.anneal_share}")
-        require(math.isfinite(self.train_snr_db or 0), "--train-snr-db must be finite; None means no noise")
-        require(min(self.blocks or (0,)) >= 0, f"--blocks cannot be negative: {self.blocks}")
+        require(0 <= self.anneal_share <= 1, f"`anneal_share` must be from 0 to 1, not {self.anneal_share}")
+        require(math.isfinite(self.train_snr_db or 0), "`train_snr_db` must be finite; None means no noise")
+        require(min(self.blocks or (0,)) >= 0, f"`blocks` cannot be negative: {self.blocks}")
 
     def filled(self, scenario: str = "indoor") -> "Training":
         """These settings, checked, with the recipe's in place of each None."""
         self.check()
         if self.recipe == "default":
-            hard = scenario == "outdoor" and parse_ratio(self.ratio) > 1 / 16
+            hard = scenario == "outdoor" and parse_ratio(self.ratio or DEFAULT_RATIO) > 1 / 16
             return replace(self, recipe="long" if hard else "quick").filled()
         return replace(self, **self.missing(RECIPES[self.recipe]))

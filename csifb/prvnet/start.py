@@ -8,7 +8,8 @@ import numpy as np
 from jax import Array
 
 from chanlab_common.errors import require
-from csifb.baselines.pca import principal_axes
+from csifb.baselines.pca import Pca, principal_axes
+from csifb.channels.arrays import values_of
 from csifb.domains import normalise
 from csifb.prvnet import alignment
 from csifb.prvnet.network import Architecture, Model, code_positions, random_variables
@@ -26,12 +27,14 @@ def init_model(
     *,
     blocks: tuple[int, int] = (2, 3),
     aligned: bool | None = None,
+    whitened: bool = True,
 ) -> Model:
     """A model with codewords of `size` reals, started from complex (sample, angle, delay) training channels.
 
     `blocks` counts the encoder's and the decoder's. By default channels are aligned if that concentrates their
-    energy, and the codeword can spare two numbers.
+    energy, and the codeword can spare two numbers. A code for a quantiser is not `whitened`.
     """
+    channels = values_of(channels)
     _, antennas, taps = channels.shape
     require(size % 2 == 0 and 0 < size < 2 * antennas * taps, f"a codeword cannot hold {size} numbers")
     plain, shifted = (np.asarray(form).reshape(-1, taps) for form in _plain_and_shifted(channels[:FIT_SAMPLES]))
@@ -56,17 +59,29 @@ def init_model(
     components = np.pad(rows @ axes, ((0, 0), (0, width - kept))).reshape(-1, shape.merged * width)
     code_power, code_axes = principal_axes(components, shape.depth)
     gain = np.tile(np.pad(scale, (0, width - kept), constant_values=scale[0]), shape.merged)[:, None]
-    gain = gain / _damping(code_power)
+    gain = gain / (_damping(code_power) if whitened else np.sqrt(code_power[0]))
 
-    variables = random_variables(key, shape)
+    return _linear_model(key, shape, axes, scale, code_axes, gain)
+
+
+def pca_model(key: Array, pca: Pca, blocks: tuple[int, int], whitened: bool = True) -> Model:
+    """An untrained model that is exactly this PCA of whole matrices."""
+    count, scale = len(pca.power), _damping(pca.power)
+    shape = Architecture(*pca.shape, 2 * count, count, 48, 96, *blocks, aligned=False, flat=True)
+    gain = np.ones((count, 1)) if whitened else scale[:, None] / scale[0]
+    return _linear_model(key, shape, pca.dense(), scale, np.eye(count), gain)
+
+
+def _linear_model(
+    key: Array, shape: Architecture, axes: np.ndarray, scale: np.ndarray, code_axes: np.ndarray, gain: np.ndarray
+) -> Model:
+    """A row's features are its components on `axes`, over `scale`. The code is theirs on `code_axes`, by `gain`."""
+    variables, spare = random_variables(key, shape), shape.width - len(scale)
     variables["basis"] = {
-        "analysis": _planes(np.pad(axes / scale, ((0, 0), (0, width - kept)))),
-        "synthesis": _planes(np.pad((axes * scale).conj().T, ((0, width - kept), (0, 0)))),
+        "analysis": _planes(np.pad(axes / scale, ((0, 0), (0, spare)))),
+        "synthesis": _planes(np.pad((axes * scale).conj().T, ((0, spare), (0, 0)))),
     }
-    variables["params"] |= {
-        "to_code": _planes(code_axes * gain),
-        "from_code": _planes((code_axes / gain).conj().T),
-    }
+    variables["params"] |= {"to_code": _planes(code_axes * gain), "from_code": _planes((code_axes / gain).conj().T)}
     return Model(variables, shape)
 
 

@@ -1,8 +1,8 @@
 """Training PRVNet: the loss with annealing, the search for beta, and the recipe that joins them."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+import json
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,30 +11,32 @@ import numpy as np
 import optax
 from jax import Array
 
-from chanlab_common.batches import Progress, map_chunks, no_progress, shuffled_batches, steps_per_epoch
+from chanlab_common.batches import map_chunks, shuffled_batches, steps_per_epoch
+from chanlab_common.devices import agreed, on_first_process
+from chanlab_common.errors import require
 from chanlab_common.optimizers import adam, warmup_then_decay
 from chanlab_common.storage.checkpoints import Checkpoints
-from chanlab_common.training import (
-    Diverged,
-    Fit,
-    History,
-    Loss,
-    Variables,
-    best_record,
-    fit,
-    out_of_patience,
-    validation_interval,
-)
-from csifb.domains import normalise
-from csifb.metrics import relative_error
+from chanlab_common.storage.files import write_json
+from chanlab_common.training import Diverged, Fit, History, Loss, best_record, fit, out_of_patience, validation_interval
+from csifb.baselines.pca import fit_pca, linear_codec
+from csifb.bits.codewords import quantised
+from csifb.bits.entropy_fit import FIT_SAMPLES, fit_entropy_model
+from csifb.codec import Codec
+from csifb.goal import NMSE, Goal
+from csifb.methods import Stages, no_stages
+from csifb.metrics import decibels
 from csifb.options import codeword_size
 from csifb.prvnet.network import Architecture, Model, decode, encode
-from csifb.prvnet.objective import annealed_beta, kl_divergence, objective
+from csifb.prvnet.objective import kl_divergence, variational_loss
 from csifb.prvnet.options import MOST_EPOCHS, MOST_STEPS, Training
-from csifb.prvnet.start import init_model
+from csifb.prvnet.start import init_model, pca_model
+from csifb.prvnet.store import ARCHITECTURE, prvnet_codec
 
 VALIDATIONS = 20
 VALIDATION_SAMPLES = 2048
+MAX_PCA_WEIGHTS = 2**24
+FLAT_FROM_DB = 2.0
+"""Training starts from the PCA of whole matrices where that leads the convolutional start by this much."""
 
 
 class Trained(NamedTuple):
@@ -44,32 +46,41 @@ class Trained(NamedTuple):
     beta: float
     settings: Training
     histories: dict[str, History]
+    untrained: bool = False
+    """No checkpoint validated as well as PCA, which the model therefore is."""
 
 
 def prvnet_loss(
-    architecture: Architecture, beta_max: float, anneal_steps: int, snr_db: float | None, sampled: bool = True
+    architecture: Architecture,
+    beta_max: float,
+    anneal_steps: int,
+    snr_db: float | None,
+    sampled: bool = True,
+    goal: Goal = NMSE,
 ) -> Loss:
-    """Equation 10 with annealing, for `train_step`. It is divided by N / 2, to keep gradients near 1."""
+    """`variational_loss` of PRVNet's own encoder and decoder, for `train_step`."""
+    return variational_loss(
+        lambda variables, channels: encode(Model(variables, architecture), channels),
+        lambda variables, codewords: decode(Model(variables, architecture), codewords),
+        beta_max,
+        anneal_steps,
+        snr_db,
+        sampled,
+        goal,
+    )
 
-    def loss(variables: Variables, channels: Array, key: Array, step: Array) -> tuple[Array, tuple[dict, Variables]]:
-        beta = annealed_beta(step + 1, beta_max, anneal_steps)
-        value, parts = objective(Model(variables, architecture), key, channels, beta, snr_db, sampled)
-        return value / (architecture.antennas * architecture.taps), ({**parts, "beta": beta}, {})
 
-    return loss
-
-
-def validation_figures(model: Model, channels: np.ndarray) -> dict[str, float]:
-    """The NMSE in dB when the mean is sent without noise, as "score", and the mean KL in nats."""
-    error, kl = map_chunks(lambda part: _error_and_kl(model, part), channels, size=128)
+def validation_figures(model: Model, channels: np.ndarray, goal: Goal = NMSE) -> dict[str, float]:
+    """The goal's error in dB when the mean is sent without noise, as "score", and the mean KL in nats."""
+    error, kl = map_chunks(lambda part: _error_and_kl(model, part, goal), channels, size=128)
     present = channels.any(axis=(1, 2))
-    return {"score": float(10 * np.log10(error[present].mean() + 1e-30)), "kl": float(kl[present].mean())}
+    return {"score": float(decibels(error[present].mean())), "kl": float(kl[present].mean())}
 
 
-@jax.jit
-def _error_and_kl(model: Model, channels: Array) -> tuple[Array, Array]:
+@partial(jax.jit, static_argnums=2)
+def _error_and_kl(model: Model, channels: Array, goal: Goal) -> tuple[Array, Array]:
     posterior = encode(model, channels)
-    return relative_error(normalise(channels), decode(model, posterior.mean)), kl_divergence(posterior)
+    return goal.errors(channels, decode(model, goal.rounded(posterior.mean))), kl_divergence(posterior)
 
 
 def train_prvnet(
@@ -77,35 +88,48 @@ def train_prvnet(
     train: np.ndarray,
     validation: np.ndarray,
     checkpoint_folder: Path | None = None,
-    progress_bar: Callable[[str], AbstractContextManager[Progress]] = lambda phase: nullcontext(no_progress),
+    stages: Stages = no_stages,
+    goal: Goal = NMSE,
 ) -> Trained:
-    """Train on complex (sample, angle, delay) channels. With a folder, a killed run goes on where it was."""
+    """Train on complex (sample, angle, delay) matrices. With a folder, a killed run goes on where it was."""
     settings = settings.filled()
-    assert settings.batch_size and settings.learning_rate and settings.blocks
-    batch_size = settings.batch_size
+    assert settings.batch_size and settings.ratio and settings.blocks
+    require(not (goal.bits and settings.align), "a model that is trained for `bits` cannot `align`")
+    batch_size, validation = settings.batch_size, validation[:VALIDATION_SAMPLES]
     per_epoch = steps_per_epoch(len(train), batch_size)
     steps = settings.updates(per_epoch) or min(MOST_STEPS, MOST_EPOCHS * per_epoch)
     init_key, noise_key = jax.random.split(jax.random.key(settings.seed))
     size = codeword_size(settings.ratio, *train.shape[1:])
-    start = init_model(init_key, train, size, blocks=settings.blocks, aligned=settings.align)
-    validation = validation[:VALIDATION_SAMPLES]
-    start_db = validation_figures(start, validation)["score"]
+    judge = partial(_sent_error_db, train=train, validation=validation, goal=goal)
+
+    with stages("fitting the linear start"):
+        aligned = False if goal.bits else settings.align
+        start = init_model(init_key, train, size, blocks=settings.blocks, aligned=aligned, whitened=not goal.bits)
+        pca = fit_pca(train, size // 2) if size // 2 * train[0].size <= MAX_PCA_WEIGHTS and not aligned else None
+        pca_db = judge(linear_codec(pca)) if pca else np.inf
+        if pca and _starts_flat(pca_db < judge(prvnet_codec(start)) - FLAT_FROM_DB, checkpoint_folder):
+            start = pca_model(init_key, pca, settings.blocks, whitened=not goal.bits)
+    if checkpoint_folder and on_first_process():
+        write_json(checkpoint_folder / ARCHITECTURE, asdict(start.architecture))
+    start_db = validation_figures(start, validation, goal)["score"]
 
     def run(phase: str, beta_max: float, anneal_steps: int, patience: int | None) -> Fit:
         def should_stop(history: History) -> bool:
             _check_divergence(history, start_db)
             return patience is not None and out_of_patience(history, patience)
 
-        with progress_bar(phase) as progress:
+        with stages(phase) as progress:
             result = fit(
-                prvnet_loss(start.architecture, beta_max, anneal_steps, settings.train_snr_db, settings.variational),
+                prvnet_loss(
+                    start.architecture, beta_max, anneal_steps, settings.train_snr_db, settings.variational, goal
+                ),
                 _optimizer(settings, steps, decaying=phase == "training"),
                 start.variables,
                 shuffled_batches(train, batch_size, settings.seed),
                 noise_key,
                 steps,
                 every=validation_interval(steps, VALIDATIONS),
-                validate=lambda variables: validation_figures(Model(variables, start.architecture), validation),
+                validate=lambda variables: validation_figures(Model(variables, start.architecture), validation, goal),
                 best_from=anneal_steps,
                 should_stop=should_stop,
                 checkpoints=Checkpoints(checkpoint_folder / phase, (anneal_steps, steps))
@@ -124,7 +148,28 @@ def train_prvnet(
         beta = settings.beta_max if settings.variational else 0.0
     result = run("training", beta, round(settings.anneal_share * steps), None)
     histories["training"] = result.history
-    return Trained(Model(result.best, start.architecture), beta, replace(settings, steps=steps, epochs=None), histories)
+    model = Model(result.best, start.architecture)
+    # A beta above 1 gives up accuracy on purpose.
+    untrained = bool(pca and beta <= 1 and pca_db < judge(prvnet_codec(model)))
+    if pca and untrained:
+        model = pca_model(init_key, pca, (0, 0), whitened=not goal.bits)
+    return Trained(model, beta, replace(settings, steps=steps, epochs=None), histories, untrained)
+
+
+def _sent_error_db(codec: Codec, train: np.ndarray, validation: np.ndarray, goal: Goal) -> float:
+    """The validation error, through real bits if the goal has a budget."""
+    if goal.bits:
+        bits = int(goal.bits)
+        codec = quantised(codec, fit_entropy_model(codec.encode(train[:FIT_SAMPLES]), bits), bits).quantiser or codec
+    return float(decibels(goal.error(validation, codec.decode(codec.encode(validation)))))
+
+
+def _starts_flat(pca_leads: bool, checkpoint_folder: Path | None) -> bool:
+    """A training that has begun keeps its network. One that does not describe it is convolutional."""
+    if checkpoint_folder and any(checkpoint_folder.glob("*/*")):
+        described = checkpoint_folder / ARCHITECTURE
+        pca_leads = described.exists() and json.loads(described.read_text())["flat"]
+    return agreed(pca_leads)
 
 
 def _optimizer(settings: Training, steps: int, decaying: bool) -> optax.GradientTransformation:
@@ -147,6 +192,6 @@ def _check_divergence(history: History, start_db: float) -> None:
     behind = len(recent) == 3 and all(r["beta"] <= 1 and r["score"] > max(start_db + 6, -20) for r in recent)
     if last["score"] > 1 or behind:
         raise Diverged(
-            f"training diverged by step {last['step']:.0f}: the validation NMSE went from {start_db:.1f} to "
-            f"{last['score']:.1f} dB; lower --learning-rate"
+            f"training diverged by step {last['step']:.0f}: the validation error went from {start_db:.1f} to "
+            f"{last['score']:.1f} dB; lower the `learning_rate`"
         )

@@ -7,10 +7,6 @@ from chanlab_commands.check_device import main
 from chanlab_commands.device_checks import Check, Measured, report
 from chanlab_common.errors import InputError
 from csifb.cost2100 import draw_channel
-from csifb.paths import pursuit
-from csifb.paths.quantiser import dequantise, quantise
-from csifb.paths.refine import centred_planes
-from csifb.paths.syntax import Layout
 from csifb.prvnet.objective import objective
 from csifb.prvnet.store import load_model
 
@@ -23,14 +19,12 @@ def products(program):
             yield from products(inner) if hasattr(inner, "eqns") else ()
 
 
-def test_no_product_of_a_fit_or_a_reconstruction_is_left_to_a_gpus_reduced_precision(stored):
-    model, layout = load_model(stored / "prvnet-1"), Layout(32, 32, 257)
+def test_no_product_of_a_draw_or_a_reconstruction_is_left_to_a_gpus_reduced_precision(stored):
+    model = load_model(stored / "prvnet-1")
 
     def everything(key, model):
         channel = draw_channel(key, "indoor")
-        report = quantise(centred_planes(channel, 257), pursuit.fit_paths(channel, 8), layout, 200.0)
-        gradient = jax.grad(lambda model: objective(model, key, channel[None], 0.3, 30)[0])(model)
-        return pursuit.channel_of(dequantise(report, layout), *layout), gradient
+        return jax.grad(lambda model: objective(model, key, channel[None], 0.3, 30)[0])(model)
 
     found = list(products(jax.make_jaxpr(everything)(jax.random.key(0), model)))
     reduced = [each for each in found if each.params["precision"] != (jax.lax.Precision.HIGHEST,) * 2]

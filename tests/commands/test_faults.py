@@ -60,7 +60,7 @@ def test_files_past_each_limit_are_refused_in_little_memory(tmp_path):
         "h.npz": "over 4 GiB",
         "model": "over 1 GiB",
         "v73.mat": "holds over 8,589,934,592 numbers",
-        "sizes.mat": "one number",
+        "sizes.mat": "one whole number",
         "v5.mat": "too large",
         "side.npy": "limit of 1024",
         "many.csi": "over 8,589,934,592 numbers",
@@ -105,7 +105,7 @@ def test_a_kill_during_a_save_keeps_the_old_file(tmp_path):
     (tmp_path / "h.npy").write_text("old")
     program = """
 import os, signal, numpy as np
-from csifb.channel_files import write_channels
+from csifb.channel_files.writing import write_channels
 os.fsync = lambda file: os.kill(os.getpid(), signal.SIGKILL)
 write_channels("h.npy", np.ones((2, 4, 4)))
 """

@@ -11,6 +11,7 @@ from chanlab_commands.tables import csi_bench as csi
 from chanlab_commands.tables import forecast_bench as forecasting
 from chanlab_commands.tables import forecast_grid as grid
 from chanlab_commands.tables.cells import Cell, run_cells
+from csifb.channel_files.writing import write_channels
 from tsforecast import regressions
 
 LOG = Path(__file__).parents[1] / "tsforecast/forms/headerless_cqi_column.csv"
@@ -61,7 +62,7 @@ def test_cells_are_reused_only_with_the_same_settings_and_data(make, folder, tmp
     assert "2 of 2 cells" in printed and again.equals(rows)
     assert "0 of 2 cells" in make(*arguments, "--seed", 1)[1]
     channels = np.load(folder / "h.npy")
-    channels[np.random.default_rng(0).permutation(200)[0]] *= 1j  # one test channel
+    channels[-1] *= 1j  # one test channel
     np.save(tmp_path / "h.npy", channels)
     assert "0 of 2 cells" in make(*arguments, data=tmp_path / "h.npy")[1]
 
@@ -90,9 +91,24 @@ def test_the_prvnet_tables_share_their_trainings(make, monkeypatch):
 def test_rate_distortion_keeps_the_rows_that_a_small_array_cannot_fill(make):
     rows, _ = make("rate-distortion")
     type2 = rows[rows["method"] == "etype2"]
-    assert len(type2) == 8 and type2["nmse_db"].isna().all() and type2["note"].tail(2).str.contains("12 or more").all()
+    assert len(type2) == 8 and type2["nmse_db"].isna().all() and type2["note"].tail(2).str.contains("bars").all()
     assert (type2["mean_bits"] <= type2["bits"]).sum() == 6
     assert rows.set_index("method")["sgcs"][["prvnet", "paths"]].between(0.2, 1).all()
+
+
+def test_rate_distortion_takes_the_methods_that_it_is_given(make):
+    rows, _ = make("rate-distortion", "--methods", "pca", "--bits", 40, 80)
+    assert rows["method"].tolist() == ["pca", "pca"] and rows["nmse_db"][1] < rows["nmse_db"][0] < 0
+
+
+def test_nr_feedback_scores_each_method_at_each_rank(make, folder, panel_channels):
+    write_channels(folder / "panel.npz", panel_channels)
+    rows, _ = make("nr-feedback", "--methods", "type1", "etype2", "pca", "--ranks", 1, 2, data=folder / "panel.npz")
+    best = rows.groupby(["rank", "method"])[["sgcs", "single_user", "multi_user"]].max()
+    assert (
+        len(best) == 6 and best.stack().between(0.2, 1).all() and (best.loc[1, "etype2"] > best.loc[1, "type1"]).all()
+    )
+    assert rows["note"].dropna().str.contains("bars").tolist() == [True] * 4
 
 
 def test_a_missing_extra_keeps_its_row_until_it_is_installed(make, monkeypatch):

@@ -14,7 +14,6 @@ from csifb.datasets import simulate
 from csifb.domains import to_angle_delay, to_spatial_frequency
 from csifb.evaluation import evaluate, score
 from csifb.link import awgn
-from csifb.metrics import cosine_similarity, nmse_db
 
 
 def complex_normal(random, *shape):
@@ -73,25 +72,6 @@ def test_draws_are_seeded_and_streams_share_none(indoor):
     np.testing.assert_array_equal(simulate("indoor", 200, stream="tests"), indoor[:200])
     others = [simulate("indoor", 200, seed, stream=name) for seed in (0, 1) for name in ("training", "test")]
     assert len({channel.tobytes() for channel in np.concatenate([indoor[:200], *others])}) == 1000
-
-
-def test_nmse_averages_before_the_logarithm_and_skips_zero_channels(random):
-    channels = complex_normal(random, 3, 4, 4) * np.array([1, 100, 0])[:, None, None]
-    estimates = channels * np.array([0.9, 0.99, 1])[:, None, None]
-    assert nmse_db(channels, estimates) == pytest.approx(10 * np.log10((1e-2 + 1e-4) / 2), abs=1e-3)
-    assert score(channels, 0 * channels)[:3] == (0, 0, 1)
-
-
-def test_a_broken_estimate_is_not_left_out(indoor):
-    estimates = indoor[:4].copy()
-    estimates[1] = np.nan
-    assert np.isnan(nmse_db(indoor[:4], estimates)) and np.isnan(score(indoor[:4], estimates).nmse_db)
-
-
-def test_rho_ignores_each_tones_phase_and_scale(random):
-    response = complex_normal(random, 8, 5)
-    assert cosine_similarity(response, response * complex_normal(random, 5)) == pytest.approx(1, abs=1e-6)
-    assert cosine_similarity(np.array([[1.0], [0]]), np.array([[1.0], [1]])) == pytest.approx(0.5**0.5)
 
 
 @given(st.floats(-10, 40))

@@ -10,7 +10,7 @@ import scipy.stats
 from chanlab_common.training import Diverged
 from csifb.datasets import simulate
 from csifb.evaluation import evaluate
-from csifb.link import awgn
+from csifb.link import awgn, from_pointer
 from csifb.metrics import nmse_db
 from csifb.prvnet import alignment
 from csifb.prvnet.network import Posterior, decode, encode
@@ -43,6 +43,7 @@ def test_samples_have_the_posteriors_moments():
 def test_beta_rises_linearly_then_holds():
     np.testing.assert_allclose(annealed_beta(np.array([0, 50, 100, 999]), 0.3, 100), [0, 0.15, 0.3, 0.3], 1e-6)
     assert annealed_beta(0, 0.3, 0) == pytest.approx(0.3)
+    assert [jax.jit(annealed_beta)(50, 0.3, steps) for steps in (0, 100)] == pytest.approx([0.3, 0.15])
 
 
 def test_the_untrained_model_is_the_pca_of_the_delay_axis(indoor):
@@ -83,9 +84,7 @@ def test_outdoor_channels_are_aligned_and_the_shift_crosses_the_link():
     assert validation_figures(aligned, channels)["score"] < validation_figures(plain, channels)["score"] - 1
     received = awgn(KEY, encode(aligned, channels[:128]).mean, 23)
     assert received.shape == (128, 512)
-    np.testing.assert_array_equal(
-        alignment.from_pointer(received[:, -2:], 32) % 32, alignment.first_arrival(channels[:128]) % 32
-    )
+    np.testing.assert_array_equal(from_pointer(received[:, -2:], 32), alignment.first_arrival(channels[:128]) % 32)
 
 
 @pytest.mark.parametrize(("antennas", "taps", "ratio"), [(48, 32, "1/64"), (64, 16, "1/4")])
@@ -111,7 +110,7 @@ def test_the_search_keeps_the_best_beta_and_can_stop_early(indoor):
 def test_the_papers_settings_can_be_overridden_and_diverge(indoor):
     paper = Training(recipe="paper").filled()
     assert (paper.batch_size, paper.learning_rate, paper.epochs, paper.weight_decay) == (128, 0.1, 1000, 1e-4)
-    with pytest.raises(Diverged, match="--learning-rate"):
+    with pytest.raises(Diverged, match="`learning_rate`"):
         train_prvnet(Training(recipe="paper", steps=100, batch_size=16), indoor[:3000], indoor[3000:3128])
 
 

@@ -8,9 +8,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import csifb
 from chanlab_commands.csi.csi_codec import main as codec
+from chanlab_commands.csi.train_baseline import main as train_baseline
 from chanlab_commands.csi.train_prvnet import main as train
+from chanlab_common.errors import InputError
+from csifb.bits.bitstream import read_stream
 from csifb.evaluation import score
+from csifb.prvnet.store import load_model
+from csifb.prvnet.training import validation_figures
 
 SCRIPT = Path(__file__).parents[2] / "bin" / "train_prvnet.py"
 
@@ -45,6 +51,33 @@ def test_files_decode_to_the_reported_nmse(finished, tmp_path, indoor):
     )
 
 
+def test_the_model_at_the_end_of_each_phase_loads(finished, indoor):
+    folder, _, metrics = finished
+    history = {record["step"]: record["score"] for record in metrics["history"]["training"]}
+    for phase, step in (("annealing", 100), ("training", 200)):
+        found = validation_figures(load_model(folder / "run", phase), indoor[1024:1152])
+        assert found["score"] == pytest.approx(history[step], abs=1e-3)
+    with pytest.raises(InputError, match="no checkpoint of its search"):
+        load_model(folder / "run", "search")
+
+
+@pytest.mark.parametrize(("command", "more"), [(train, "--blocks 0 1 --rank 2"), (train_baseline, "")])
+def test_a_network_learns_eigenvectors_for_a_budget_in_bits(
+    tmp_path, monkeypatch, capsys, panel_channels, command, more
+):
+    monkeypatch.chdir(tmp_path)
+    csifb.write_channels("h.npz", panel_channels)
+    csifb.write_channels("test.npz", panel_channels[-60:])
+    command(f"--data h.npz --bits 111 --steps 60 --batch-size 32 --out run {more}".split())
+    (row,) = json.loads(Path("run/metrics.json").read_text())["test"]
+    codec(["encode", "--model", "run", "--bits", "111", "test.npz", "z.csi"])
+    codec(["decode", "--model", "run", "z.csi", "g.npz"])
+    assert read_stream("z.csi")[1].shape == (60, 1, 111)
+    found = csifb.score(panel_channels[-60:], csifb.read_channels("g.npz")).sgcs
+    assert found == pytest.approx(row["prvnet_sgcs" if more else "csinet_sgcs"], abs=1e-3)
+    assert found > (row["pca_sgcs"] - 0.01 if more else 0.1) and row["pca_sgcs"] > 0.5
+
+
 def test_a_killed_run_resumes_to_the_same_result(finished, tmp_path):
     _, arguments, metrics = finished
     arguments = [*arguments, "--out", str(tmp_path)]
@@ -69,6 +102,9 @@ def test_a_killed_run_resumes_to_the_same_result(finished, tmp_path):
         ("--data absent.mat", "no such file"),
         ("--samples 0 1 1", "positive"),
         ("--antennas 0", "antennas"),
+        ("--bits 0", "--bits"),
+        ("--rank 2", "rank 1 to 1"),
+        ("--panel 8x2x2", "--data"),
         ("--steps 1 --epochs 1", "not both"),
     ],
 )

@@ -1,0 +1,188 @@
+"""`nr-feedback`: SGCS and spectral efficiency against bits for every method, in the set-up of the 3GPP study."""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from chanlab_commands.tables.cells import Cell, holding, run_cells
+from chanlab_commands.tables.nr_bench import NrBench, nr_benches
+from chanlab_commands.tables.study import Study
+from chanlab_commands.tables.writing import Table
+from chanlab_commands.terminal import progress_bar
+from chanlab_common.errors import InputError, MissingExtra, require
+from chanlab_common.figures import new_figure
+from chanlab_common.registry import identity
+from chanlab_common.storage.model_files import MODEL_FILE, fingerprint
+from csifb.channels import Channels
+from csifb.codebooks.etype2_layout import COMBINATIONS, layout_of
+from csifb.codebooks.etype2_report import payload_bits, used_bits
+from csifb.codec import Codec
+from csifb.evaluation import score, spectral_efficiency
+from csifb.methods import METHODS, Fitted, Job, find_method, method_of, open_method
+
+DEFAULT_METHODS = ("type1", "etype2", "beams", "beams-site", "transformer", "prvnet", "pca", "paths", "csinet", "crnet")
+PAYLOADS = {1: (62, 111, 168, 279), 2: (113, 207, 319, 539), 3: (100, 187, 299, 527), 4: (111, 207, 319, 567)}
+"""By rank: Type II's combinations 1, 3, 4 and 6, for 32 ports and 13 subbands."""
+SNR_DB, STREAMS, TIMED_SAMPLES = 10.0, 8, 64
+COLUMNS = {"scenario": "", "rank": ".0f", "method": "", "bits": ".0f", "mean_bits": ".1f", "sgcs": ".4f"}
+COLUMNS |= {"sgcs_margin": ".4f", "single_user": ".3f", "single_user_margin": ".3f", "multi_user": ".3f"}
+COLUMNS |= {
+    "multi_user_margin": ".3f",
+    "parameters": ",.0f",
+    "macs": ",.0f",
+    "encode_ms": ".2f",
+    "budget": "",
+    "note": "",
+}
+
+
+def table(study: Study, root: Path) -> Table:
+    benches, names = nr_benches(study, root), study.methods or DEFAULT_METHODS
+    ranks = study.ranks or ((1,) if study.quick else (1, 2, 4))
+    require(set(ranks) <= set(PAYLOADS), f"`ranks` must be from 1 to 4, not {ranks}")
+    planned = [
+        ({"scenario": bench.scenario, "rank": rank, "method": name}, _cell(bench, name, rank))
+        for bench in benches
+        for rank in ranks
+        if study.ranks or rank <= bench.most_layers
+        for name in names
+    ]
+    results = run_cells([cell for _, cell in planned], root)
+    rows = pd.DataFrame(
+        labels | row
+        for (labels, _), result in zip(planned, results, strict=True)
+        for row in result.get("rows", [result])
+    ).reindex(columns=list(COLUMNS))
+    require(rows["sgcs"].notna().any(), f"no method ran: {rows['note'].iloc[0]}")
+    notes = [
+        *(bench.description for bench in benches),
+        "SGCS is the mean over layers. A margin is half of a 95 % confidence interval.",
+        f"single_user and multi_user are shares of the spectral efficiency with perfect knowledge, at {SNR_DB:g} dB; "
+        f"the second serves up to {STREAMS} layers at once by regularised zero-forcing.",
+        "Type II's bits are the standard's longest PMI, and its mean_bits what its reports used, with the count of "
+        "coefficients. Every other method's bits are its whole report.",
+        "A network is trained once a rank, for the second budget, and its entropy coder is fitted for each. "
+        f"encode_ms is a report, in a batch of {TIMED_SAMPLES}; macs count matrix products, both ways.",
+    ]
+    title = f"Feedback on 5G panels, {benches[0].caption}"
+    return Table(title, rows, COLUMNS, notes, _figure(rows, title))
+
+
+def _cell(bench: NrBench, name: str, rank: int) -> Cell:
+    stored, options = Path(name, MODEL_FILE), bench.budget.options.get(name, {})
+    is_folder = name not in METHODS and stored.is_file()
+    source = fingerprint(bytearray(stored.read_bytes())) if is_folder else identity(name.removesuffix("-site"), METHODS)
+    key = {"method": [name, source], "data": bench.data_key, "options": options, "seed": bench.study.seed}
+    budgets = bench.study.bits or PAYLOADS[rank][: bench.budget.payloads]
+
+    def fit() -> Fitted:
+        job = Job(seed=bench.study.seed, options=options, bits=budgets[min(1, len(budgets) - 1)], rank=rank)
+        job = job._replace(grid=bench.splits.test.grid, stages=progress_bar)
+        method = method_of(name) if is_folder else find_method(name.removesuffix("-site"))
+        if method.works_on == "channels":  # its precoders are the eigenvectors of what it rebuilds
+            job = job._replace(rank=None)
+        if is_folder or (method.needs == "nothing" and not name.endswith("-site")):
+            return open_method(name, job)[1] if name in METHODS or is_folder else method(job)
+        # One model of precoders serves every rank.
+        with holding(
+            bench.root, key | ({"rank": rank, "bits": job.bits} if method.works_on == "matrices" else {})
+        ) as folder:
+            return method(job._replace(train=bench.splits.train, validation=bench.splits.validation, folder=folder))
+
+    def compute(folder: Path) -> dict[str, Any]:
+        bench.splits  # noqa: B018  # bad data stops the table, where a method that cannot run only keeps its note
+        codecs = _codebooks(bench, name, rank) if name in ("type1", "etype2") else _at_budgets(fit, budgets)
+        return {"rows": [_row(bench, rank, labels, make) for labels, make in codecs]}
+
+    seconds = bench.budget.seconds.get(name, 10) + 0.01 * len(budgets) * bench.counts[2]
+    return Cell(f"{name}, {bench.scenario}, rank {rank}", key | {"measure": [rank, budgets]}, compute, seconds)
+
+
+Planned = Iterator[tuple[dict[str, Any], Callable[[], Codec]]]
+
+
+def _at_budgets(fit: Callable[[], Fitted], budgets: tuple[int, ...]) -> Planned:
+    try:
+        fitted = fit()
+    except MissingExtra:
+        raise
+    except InputError as error:
+        yield {"note": str(error)}, None  # type: ignore[misc]
+        return
+    assert fitted.in_bits
+    for bits in budgets:
+        facts = {"parameters": fitted.parameters, "macs": fitted.macs, "budget": fitted.budget}
+        yield {"bits": bits, **facts}, partial(fitted.in_bits, bits)
+
+
+def _codebooks(bench: NrBench, name: str, rank: int) -> Planned:
+    for combination in COMBINATIONS if name == "etype2" else (None,):
+        options = {"combination": combination} if combination else {}
+        job = Job(options=options, rank=rank, grid=bench.splits.test.grid)
+        if not (combination and combination > 6 and rank > 2):
+            label = {"budget": f"combination {combination}", "combination": combination} if combination else {}
+            yield label, lambda job=job: METHODS[name](job).codec  # type: ignore[misc]
+
+
+def _row(bench: NrBench, rank: int, labels: dict[str, Any], make: Callable[[], Codec] | None) -> dict[str, Any]:
+    if make is None:
+        return labels
+    test = bench.splits.test
+    try:
+        codec = make()
+        reports = codec.encode(test)
+    except InputError as error:  # too few bits, or a configuration that the standard bars
+        return labels | {"note": str(error)}
+    estimates, found = codec.decode(reports), {"bits": codec.bits, "mean_bits": codec.bits}
+    if "combination" in labels:
+        layout = layout_of(test.grid, labels["combination"], rank)
+        found = {"bits": int(payload_bits(layout)), "mean_bits": float(used_bits(reports, layout).mean())}
+    figures = score(test, estimates, rank=rank)
+    found |= {"sgcs": figures.sgcs, "sgcs_margin": figures.sgcs_margin, "encode_ms": _encode_ms(codec, test)}
+    users = {"single_user": 1, "multi_user": min(STREAMS, test.grid.panel.ports // 2) // rank}
+    for column, count in users.items():
+        if isinstance(test, Channels) and (column == "single_user" or 1 < count <= len(test)):
+            (rate,) = spectral_efficiency(test, estimates, [SNR_DB], count, rank)
+            found |= {column: rate["share"], f"{column}_margin": rate["share_margin"]}
+    return labels | found
+
+
+def _encode_ms(codec: Codec, test: Any) -> float:
+    codec.encode(part := test[:TIMED_SAMPLES])
+    began = time.perf_counter()
+    reports = codec.encode(part)
+    return 1e3 * (time.perf_counter() - began) / int(np.prod(reports.shape[:-1]))
+
+
+def _figure(rows: pd.DataFrame, title: str) -> Figure:
+    scenarios, ranks = rows["scenario"].unique(), rows["rank"].unique()
+    labels = {"sgcs": "SGCS", "multi_user": "multi-user efficiency, share"}
+    figure = new_figure(title, 2 + 4.2 * len(ranks), 1 + 5.6 * len(scenarios))
+    grid = figure.subplots(2 * len(scenarios), len(ranks), squeeze=False).reshape(len(scenarios), 2, len(ranks))
+    colours = {name: f"C{index}" for index, name in enumerate(rows["method"].unique())}
+    for scenario, panels in zip(scenarios, grid, strict=True):
+        for (column, label), axes in zip(labels.items(), panels, strict=True):
+            for rank, axis in zip(ranks, axes, strict=True):
+                part = rows[(rows["scenario"] == scenario) & (rows["rank"] == rank)].sort_values("bits")
+                for name, colour in colours.items():
+                    line = part[part["method"] == name]
+                    style = "s" if name in ("type1", "etype2") else ".-"
+                    margins = line[f"{column}_margin"].astype(float)
+                    axis.errorbar(
+                        line["bits"],
+                        line[column].astype(float),
+                        margins,
+                        fmt=style,
+                        color=colour,
+                        label=name.replace("$", ""),
+                    )
+                axis.set(title=f"{scenario}, rank {rank}", xlabel="bits a report", ylabel=label)
+                axis.grid(alpha=0.3)
+    figure.legend(*grid[0, 0, 0].get_legend_handles_labels(), loc="outside right center")
+    return figure

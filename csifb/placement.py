@@ -1,0 +1,158 @@
+"""Putting a method of matrices on a grid, in real numbers or in bits, and storing how it was put there."""
+
+import json
+import tempfile
+import zipfile
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chanlab_common.errors import InputError, reading, require
+from chanlab_common.storage.files import open_npz
+from chanlab_common.storage.model_files import EXTRA, MAX_MODEL_BYTES, MODEL_FILE, fingerprint, model_kind, read_model
+from csifb.bits.arithmetic import TABLE_TOTAL
+from csifb.bits.codewords import LENGTHS, STEPS, EntropyModel, quantised
+from csifb.bits.entropy_fit import FIT_SAMPLES, fit_entropy_model
+from csifb.channels import Channels, Grid, Precoders
+from csifb.channels.arrays import with_grid
+from csifb.codec import Codec, chained
+from csifb.views import View, in_layers, matrices_of, on_grid, taking_arrays
+
+BITS_A_REAL = 2
+"""The budget for which a model that was trained without one gets its entropy model."""
+
+
+def fit_on_grid(fit: Callable[[Any], Any], job: Any) -> Any:
+    """`fit` on the matrices of a `methods.Job`'s channels, as a `methods.Fitted` on their grid."""
+    view = job.view
+    with job.stages("preparing") as progress:
+        train, validation = (matrices_of(view, with_grid(part), progress) for part in (job.train, job.validation))
+    fitted = fit(job._replace(train=train, validation=validation))
+    layered = in_layers(fitted.codec, view.layers)
+    # A method's own coder knows one channel, not layers, and has seen no budget.
+    own_bits = fitted.in_bits if view.rank is None and job.bits is None else None
+
+    @cache
+    def entropy(bits: int) -> EntropyModel:
+        codewords = layered.encode(train.reshape(-1, view.layers, *view.shape)[:FIT_SAMPLES])
+        return fit_entropy_model(np.asarray(codewords).reshape(len(codewords), -1), bits - view.place_bits)
+
+    def in_bits(bits: int) -> Codec:
+        return _in_bits(fitted._replace(in_bits=own_bits), view, None if own_bits else entropy(bits), bits)
+
+    def save(folder: Path) -> None:
+        bits = None if own_bits else job.bits or BITS_A_REAL * job.size * view.layers
+        _save(fitted.save, folder, view, bits and entropy(bits), bits)
+
+    return fitted._replace(
+        codec=on_grid(layered, view) if job.bits is None else in_bits(job.bits),
+        macs=fitted.macs and fitted.macs * view.layers,
+        in_bits=in_bits,
+        save=fitted.save and save,
+        rank=view.rank,
+    )
+
+
+def stored_on_grid(fitted: Any, path: Path, job: Any) -> Any:
+    """A stored network's `methods.Fitted`, on the grid and at the budget of a `methods.Job`."""
+    (rows, columns, size), grid = fitted.matrix, job.grid
+    trained, entropy, trained_bits = _read(path, size) if path.is_dir() else (None, None, None)
+    rank = trained and trained.rank
+    wanted = f"{rank} layers of precoders" if rank else "the channel"
+    require(job.rank in (None, rank or 0), f"the model reports {wanted}, so `rank` cannot be {job.rank}")
+    require(job.taps in (None, columns) and not (rank and job.taps), f"the model does not take {job.taps} `taps`")
+    windowed = not rank and grid.domain == "frequency"
+    takes = trained.grid if trained else f"{rows} x {columns}"
+    require(not windowed or columns <= grid.subcarriers, f"the channels are {grid}, but the model takes {takes}")
+    foreign = windowed and not (trained and trained.place_bits)
+    # A folder that does not say what its network learned from may have learned either sign.
+    view = View(grid, rank, columns if windowed else None, foreign, unmirror=bool(trained) or not path.is_dir())
+    fits = view.shape == (rows, columns) and grid.panel == (trained.grid.panel if trained else (rows, 1, 1))
+    require(fits, f"the channels are {grid}, but the model takes {takes}")
+    if job.ratio:
+        asked = job._replace(rank=rank, taps=view.taps).size
+        require(asked == size, f"the model sends {size} real numbers, not the {asked} of `ratio` {job.ratio}")
+
+    def in_bits(bits: int) -> Codec:
+        model = entropy
+        if model and bits - view.place_bits != trained_bits:
+            model = model._replace(steps=np.arange(STEPS, dtype=np.int32))
+        return _in_bits(fitted, view, model, bits)
+
+    model_id = bytes.fromhex(fingerprint(bytearray(fitted.model_id), *entropy)) if entropy else fitted.model_id
+    codec = on_grid(in_layers(fitted.codec, view.layers), view) if job.bits is None else in_bits(job.bits)
+    return fitted._replace(codec=codec, in_bits=in_bits, model_id=model_id, rank=rank)
+
+
+def as_given(fitted: Any, job: Any) -> Any:
+    """A method that learned from bare arrays takes and gives bare arrays."""
+    if job.train is None or isinstance(job.train, Channels | Precoders):
+        return fitted
+
+    def bare(codec: Codec) -> Codec:
+        return replace(taking_arrays(codec, job.grid), decode=chained(codec.decode, _bare))
+
+    return fitted._replace(
+        codec=bare(fitted.codec), in_bits=fitted.in_bits and (lambda bits: bare(fitted.in_bits(bits)))
+    )
+
+
+def stored_grid(path: Path) -> Grid | None:
+    """The grid that a stored network of matrices was trained on. Anything else has none."""
+    if path.suffix == ".h5":
+        return Grid.angle_delay()
+    if not (path / MODEL_FILE).is_file() or (kind := model_kind(path)) not in ("prvnet", "baseline"):
+        return None
+    view, description = _read(path, None)[0], read_model(path, kind)[0]
+    with reading(path, "model"):
+        return view.grid if view else Grid.angle_delay(description["antennas"], description["taps"])
+
+
+def _bare(decoded: Channels | Precoders) -> Any:
+    return decoded.values if isinstance(decoded, Channels) else decoded
+
+
+def _in_bits(fitted: Any, view: View, entropy: EntropyModel | None, bits: int) -> Codec:
+    spare = bits - view.place_bits
+    if entropy:
+        return on_grid(quantised(in_layers(fitted.codec, view.layers), entropy, spare, axes=3), view)
+    if not fitted.in_bits:
+        raise InputError("this model holds no entropy model, so it sends only real numbers; train it with `bits`")
+    return on_grid(in_layers(replace(fitted.in_bits(spare), bits=spare), 1), view)
+
+
+def _save(save: Callable[[Path], None], folder: Path, view: View, entropy: Any, bits: int | None) -> None:
+    """The network's own file, with the view and the entropy model as further members."""
+    notes = {"grid": view.grid.as_json(), "rank": view.rank, "taps": view.taps, "bits": bits and bits - view.place_bits}
+    members = {"view": json.dumps(notes), **(entropy._asdict() if entropy else {})}
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+        save(Path(scratch))
+        with zipfile.ZipFile(Path(scratch, MODEL_FILE), "a") as archive:
+            for name, array in members.items():
+                with archive.open(f"{EXTRA}{name}.npy", "w") as member:
+                    np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+        Path(scratch, MODEL_FILE).replace(folder / MODEL_FILE)
+
+
+def _read(folder: Path, size: int | None) -> tuple[View | None, EntropyModel | None, int | None]:
+    with reading(folder / MODEL_FILE, "model"), open_npz(folder / MODEL_FILE, MAX_MODEL_BYTES) as stored:
+        if f"{EXTRA}view" not in stored:
+            return None, None, None
+        notes = json.loads(str(stored[f"{EXTRA}view"]))
+        view = View(Grid.from_json(notes["grid"]), notes["rank"], notes["taps"])
+        if not (notes["bits"] and size):
+            return view, None, None
+        model, count = EntropyModel(*(stored[EXTRA + name] for name in EntropyModel._fields)), size * view.layers
+        whole = all(array.dtype.kind == "i" for array in model[:6]) and model.table.min() > 0
+        sized = model.bias.shape == model.slope.shape == model.centre.shape == (count,) == model.neighbours.shape[:1]
+        sums = model.table.shape[1] == LENGTHS and (model.table.sum(axis=1) == TABLE_TOTAL).all()
+        causal = sized and ((model.neighbours >= -1) & (model.neighbours < np.arange(count)[:, None])).all()
+        require(
+            whole and sums and causal and model.weights.shape == model.neighbours.shape, "its entropy model is damaged"
+        )
+        return view, model, notes["bits"]
