@@ -71,7 +71,7 @@ def test_the_column_that_tells_phones_apart_is_chosen(read):
     assert series(IMSI=0, RNTI=ue) == ["1", "2", "3"]
     assert series(IMSI=ue, RNTI=ue + 10 * late) == ["1", "2", "3"]
     assert series(device="modem", RNTI=ue) == ["modem/1", "modem/2", "modem/3"]
-    assert series(RNTI=ue % 2, cellId=ue // 2) == ["1/0", "1/1", "0/1"]
+    assert series(RNTI=ue % 2, cellId=ue // 2) == ["1/0", "0/1", "1/1"]
     assert len(read(frame.assign(who=ue), ue_column="who").usable) == 3
     logs = read(frame.assign(ue=ue.mask(frame.index < 6)))
     assert logs.dropped_by_cause == {"no phone named": 6} and logs.usable[0].series == "1"

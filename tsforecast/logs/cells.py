@@ -33,11 +33,12 @@ class Cells(NamedTuple):
 
     @classmethod
     def of(cls, column: pd.Series) -> "Cells":
-        codes, distinct = pd.factorize(column, use_na_sentinel=False)
+        codes, distinct = pd.factorize(column.to_numpy() if column.dtype == object else column)
+        # A missing cell has the code -1, so it stands last.
         if pd.api.types.is_float_dtype(column):
-            return cls(str(column.name), codes, distinct.to_numpy(np.float64, na_value=np.nan))
-        cells = np.where(pd.isna(distinct), "-", distinct.to_numpy(object))
-        return cls(str(column.name), codes, np.array([str(cell).strip() for cell in cells], object))
+            return cls(str(column.name), codes, np.append(distinct.to_numpy(np.float64), np.nan))
+        cells = [str(cell).strip() for cell in distinct.tolist()]
+        return cls(str(column.name), codes, np.array([*cells, "-"], object))
 
     @property
     def is_text(self) -> bool:
@@ -55,7 +56,7 @@ class Cells(NamedTuple):
 
 
 def is_missing(cell: str) -> bool:
-    return not cell.strip("-?. ") or cell.lower() in MISSING_WORDS
+    return not cell.strip("-?. ") or cell.lower() in MISSING_WORDS or bool(re.fullmatch(r"#[A-Z/0]+[!?]", cell))
 
 
 def decimal_mark(columns: Iterable[Cells]) -> str:
@@ -109,10 +110,10 @@ def _converted(values: np.ndarray | float, units: Units, unit: str) -> np.ndarra
 
 def _grouping_marks(cells: Cells, file_mark: str, large: bool) -> str:
     """The marks that group thousands in a cell of `EITHER_MARK`."""
-    if mark := decimal_mark([cells]) or file_mark:
-        return ".,".replace(mark, "")
     # Three decimals in every marked cell, beside bare whole numbers, are no decimals.
-    bare = sum(cell.isdecimal() and len(cell) <= 3 for cell in cells.distinct[:EVIDENCE_CELLS]) >= 3
+    bare = any(re.fullmatch(r"[1-9]\d{0,2}", cell) for cell in cells.distinct[:EVIDENCE_CELLS])
+    if mark := decimal_mark([cells]) or ("" if large and bare else file_mark):
+        return ".,".replace(mark, "")
     return "," * (large or bare) + "." * (large and bare)
 
 

@@ -69,10 +69,7 @@ class Log(NamedTuple):
 
     def stamps(self) -> pd.Index:
         """Each row's time, for a table: dates if the file has dates, and otherwise seconds."""
-        times = np.full(len(self.values), np.nan) if self.times is None else self.times
-        if self.clock == "seconds":
-            return pd.Index(times)
-        return pd.to_datetime(np.round(times * 1e6), unit="us", utc=self.clock == "utc")
+        return to_stamps(np.full(len(self.values), np.nan) if self.times is None else self.times, self.clock)
 
     def take(self, rows: slice) -> "Log":
         """A stretch of this log."""
@@ -86,6 +83,12 @@ def make_rows(**fields: ArrayLike) -> np.ndarray:
     What is not given, or lies outside its legal range, is missing. `Schema.rows` does this for any other fields.
     """
     return STANDARD.rows(**fields)
+
+
+def to_stamps(seconds: np.ndarray, clock: Clock) -> pd.Index:
+    if clock == "seconds":
+        return pd.Index(np.round(seconds, 6))
+    return pd.to_datetime(np.round(seconds * 1e6), unit="us", utc=clock == "utc")
 
 
 def long_gaps(steps: np.ndarray) -> np.ndarray:

@@ -7,43 +7,49 @@ from tsforecast.logs.cells import Cells, to_labels
 
 MAX_TURN = 64
 """The most phones that are looked for in rows with no shared times."""
+TURNS_SHARE = 0.3
+"""No phone changes its identity or its cell at this share of its rows."""
 EVIDENCE_ROWS = 2000
 CLOSER, CERTAIN = 0.7, 5.0
 """Rows are interleaved if another pairing brings readings this much closer, by this many standard errors."""
 
 
-def find_phones(
-    candidates: list[Cells], cell: Cells | None, seconds: np.ndarray | None
-) -> tuple[np.ndarray, list[str], list[str]]:
-    """Each row's index into the phones' names, or -1 if it names none; those names; and the columns used.
+def naming_phones(columns: list[Cells]) -> list[Cells]:
+    """The columns that name any phone. Simulators write an IMSI of 0 for all, which names none beside another."""
+    labelled = [(cells, labels) for cells in columns if (labels := to_labels(cells)[1])]
+    return [cells for cells, labels in labelled if labels != ["0"]] or [cells for cells, _ in labelled[:1]]
 
-    The best column that names any phone is used. A further one, or the cell, joins it only where its values take
-    turns: an RNTI changes at a handover, and is unique only within a cell.
+
+def phone_columns(candidates: list[Cells], seconds: np.ndarray | None) -> list[Cells]:
+    """The best column, and any further one whose values take turns among the rows of what seemed one phone.
+
+    An RNTI changes at a handover, which makes no new phone; and it is unique only within a cell.
     """
-    labelled = [(cells.name, *to_labels(cells)) for cells in candidates]
-    # Simulators write an IMSI of 0 for every phone.
-    labelled = [one for at, one in enumerate(labelled, 1) if one[2] and (one[2] != ["0"] or at == len(labelled))]
-    if not labelled:
-        return np.zeros(0, int), [], []
-    (name, codes, labels), *others = labelled
-    used, codes = [name], codes if len(np.unique(codes[codes >= 0])) > 1 else np.full(len(codes), codes.max())
-    for name, finer, finer_labels in [*others, *([(cell.name, *to_labels(cell))] if cell else [])]:
+    used = candidates[:1]
+    for finer in candidates[1:]:
+        codes = label_rows(used, len(finer.codes))[0]
         order = np.lexsort((codes,) if seconds is None else (seconds, codes))
-        turns = (
-            (np.diff(finer[order]) != 0)
-            & (np.diff(codes[order]) == 0)
-            & (np.minimum(finer[order][1:], finer[order][:-1]) >= 0)
-        )
-        if turns.sum() > max(0.3 * len(codes), 1):
-            named = (codes >= 0) & (finer >= 0)
-            pairs, inverse = np.unique(codes[named] * len(finer_labels) + finer[named], return_inverse=True)
-            codes = np.full(len(codes), -1)
-            codes[named] = inverse
-            labels = [
-                f"{labels[a]}/{finer_labels[b]}" for a, b in zip(*np.divmod(pairs, len(finer_labels)), strict=True)
-            ]
-            used.append(name)
-    return codes, labels, used
+        codes, finer_codes = codes[order], to_labels(finer)[0][order]
+        named = np.minimum(finer_codes[1:], finer_codes[:-1]) >= 0
+        if np.sum(named & (np.diff(finer_codes) != 0) & (np.diff(codes) == 0)) > max(TURNS_SHARE * len(codes), 1):
+            used.append(finer)
+    return used
+
+
+def label_rows(columns: list[Cells], rows: int) -> tuple[np.ndarray, list[str]]:
+    """Each row's index into the phones' names, or -1 if it names none. With no column there is one, unnamed."""
+    codes, labels = np.zeros(rows, np.int64), [""]
+    for cells in columns:
+        own, own_labels = to_labels(cells)
+        if len(np.unique(own[own >= 0])) == 1:  # a lone phone is often named in some rows only
+            own = np.full(rows, own.max())
+        named = (codes >= 0) & (own >= 0)
+        inverse, pairs = pd.factorize(codes[named] * len(own_labels) + own[named])
+        codes = np.full(rows, -1)
+        codes[named] = inverse
+        parts = zip(*np.divmod(pairs, len(own_labels)), strict=True)
+        labels = [f"{labels[a]}/{own_labels[b]}" if labels[a] else own_labels[b] for a, b in parts]
+    return codes, labels
 
 
 def interleaved(values: np.ndarray, seconds: np.ndarray | None) -> int:

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from chanlab_common.errors import InputError, require
-from tsforecast.columns import NAMES, NETWORKS, NOT_ON_OLDER_NETWORKS, RATE, TARGETS, Units, field_name
+from tsforecast.columns import NAMES, NETWORKS, NOT_ON_OLDER_NETWORKS, RATE, TARGETS, UNAVAILABLE, Units, field_name
 from tsforecast.logs.cells import Cells, decimal_mark, is_missing, to_identities, to_labels, to_numbers
 from tsforecast.logs.log import Clock
 from tsforecast.logs.names import BRACKETS, UNITS, Meaning, meaning, plain_name, plain_unit, stated_unit
+from tsforecast.logs.phones import naming_phones
 from tsforecast.logs.schema import STANDARD, THROUGHPUT, Field
 from tsforecast.logs.table import Table
 from tsforecast.logs.times import DAY, Times, to_times
@@ -72,7 +73,7 @@ class Rows(NamedTuple):
     networks: np.ndarray | None
     """An index into `columns.NETWORKS`, or -1 if unknown."""
     phones: list[Cells]
-    """The columns that may tell phones apart, best first."""
+    """The columns that may tell phones apart, best first. After any that name phones comes the cell's."""
     dropped: Counter[str]
     notes: list[str]
     assumed: set[str]
@@ -113,7 +114,7 @@ def parse_rows(table: Table, reading: Reading) -> Rows:
     target_column = chosen[_key(target)][1][0]
     time, times = _time(columns)
     if times is None:
-        is_row = has_reading | ~_is_filler(target_column.cells, ~has_reading)
+        is_row = has_reading | ~_is_filler([used[0].cells for _, used in chosen.values()], ~has_reading)
     else:
         is_row = np.isfinite(times.seconds)
         if not is_row.all():
@@ -134,7 +135,9 @@ def parse_rows(table: Table, reading: Reading) -> Rows:
     notes = []
     if times is None and "time" in columns:
         notes.append(f"{columns['time'][0].values.name} holds no running time, so rows count as one second apart")
-    phones = [one._replace(codes=one.codes[is_row]) for one in cells.get("phone", [])]
+    phones = naming_phones(cells.get("phone", []))
+    phones += [chosen["cell"][1][0].cells] if phones and "cell" in chosen and not reading.ue_column else []
+    phones = [one._replace(codes=one.codes[is_row]) for one in phones]
     dropped = +Counter({"not data": int(np.sum(~is_row)), "cut short": int(table.cut)})
     seconds, clock = (times.seconds[is_row], times.clock) if times else (None, "seconds")
     networks = None if networks is None else networks[is_row]
@@ -281,22 +284,31 @@ def _is_label(cell: str) -> bool:
     return not is_missing(cell) and not cell[0].isdigit()
 
 
-def _is_filler(cells: Cells, empty: np.ndarray) -> np.ndarray:
+def _is_filler(columns: list[Cells], empty: np.ndarray) -> np.ndarray:
     """Of a timeless table's rows with no reading, those that are no sample either.
 
     They are repeated headers, units and comments, the blank rows at the end, and those of double spacing.
     """
-    names = {plain_name(cells.name), *UNITS}
-    filler = cells.where(lambda cell: plain_name(cell) in names or cell.startswith(("#eof", "# ", "```")), empty)
-    blank = cells.where(lambda cell: not cell, empty)
+    names = {*(plain_name(cells.name) for cells in columns), *UNITS}
+
+    def is_remark(cell: str) -> bool:
+        return not is_missing(cell) and (plain_unit(cell) in names or plain_name(cell) in names or cell[0] in "#`")
+
+    filler = np.any([cells.where(is_remark, empty) for cells in columns], axis=0)
+    blank = np.all([cells.where(lambda cell: not cell, empty) for cells in columns], axis=0)
     if len(blank) > 8 and (blank[::2].all() or blank[1::2].all()):
         return filler | blank
     return filler | np.logical_and.accumulate((blank | filler)[::-1])[::-1]
 
 
+def _is_damaged(cell: str) -> bool:
+    digits = re.sub(r"\D", "", cell)
+    return bool(digits) and not is_missing(cell) and not digits.startswith(tuple(str(abs(n)) for n in UNAVAILABLE))
+
+
 def _check_readable(cells: Cells, unread: np.ndarray, rows: int) -> None:
     """Words are missing readings. Many other cells mean that columns have slipped, or a spreadsheet made dates."""
-    damaged = cells.where(lambda cell: re.search(r"\d", cell) and not re.fullmatch(r"-?[\d.e+]+", cell), unread)
+    damaged = cells.where(_is_damaged, unread)
     if damaged.sum() > max(2, 0.05 * rows):
         example = cells.distinct[cells.codes[damaged][0]]
         raise InputError(

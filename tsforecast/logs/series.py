@@ -3,14 +3,12 @@
 from collections import Counter
 
 import numpy as np
-import pandas as pd
 
 from chanlab_common.errors import InputError, require
 from tsforecast.columns import NETWORKS, TARGETS
-from tsforecast.logs.cells import Cells
 from tsforecast.logs.log import Log, elapsed_between
 from tsforecast.logs.order import REPEATED, time_order
-from tsforecast.logs.phones import find_phones, interleaved
+from tsforecast.logs.phones import interleaved, label_rows, phone_columns
 from tsforecast.logs.reader import NONE, Reading, Rows
 from tsforecast.logs.schema import Field, Schema
 
@@ -57,15 +55,6 @@ def legal_values(rows: Rows, schema: Schema, unused: dict[str, str]) -> np.ndarr
     )
 
 
-def phones_of(rows: Rows) -> tuple[np.ndarray, list[str], list[str]]:
-    """As `find_phones`. A file that names no phone has one, with an empty name."""
-    cell = next((values for field, values in rows.readings.items() if field.name == "cell"), None)
-    cells = Cells.of(pd.Series(cell, name=rows.sources["cell"])) if rows.phones and cell is not None else None
-    codes, labels, used = find_phones(rows.phones, cells, rows.seconds)
-    require(len(labels) <= MAX_PHONES, f"it holds over {MAX_PHONES:,} phones, by the column {', '.join(used)}")
-    return (codes, labels, used) if used else (np.zeros(len(rows.places), int), [""], [])
-
-
 def split_phones(
     name: str, rows: Rows, schema: Schema, reading: Reading, network: str
 ) -> tuple[list[Log], Counter[str], list[str]]:
@@ -73,9 +62,11 @@ def split_phones(
     kept = on_network(rows, network)
     unused = wrong_units(rows, kept, reading.fields[0])
     values = legal_values(rows, schema, unused)
-    codes, labels, used = phones_of(rows)
+    used = phone_columns(rows.phones, rows.seconds)
+    codes, labels = label_rows(used, len(values))
+    require(len(labels) <= MAX_PHONES, f"it holds over {MAX_PHONES:,} phones")
     sources = {field: column for field, column in rows.sources.items() if field not in unused}
-    sources |= {"phone": " and ".join(used)} if used else {}
+    sources |= {"phone": " and ".join(cells.name for cells in used)} if used else {}
     read = [at for at, field in enumerate(schema.names) if field in sources]
     compared = [schema.index(field) for field in TARGETS if field in sources] or [schema.index(reading.fields[0])]
 
@@ -94,7 +85,7 @@ def split_phones(
         at = own[kept[own]]
         seconds = None if rows.seconds is None else rows.seconds[at]
         if reading.ue_column != NONE and len(labels) == 1:
-            check_one_phone(values[at][:, compared], seconds, any(field in sources for field in TARGETS))
+            _check_one_phone(values[at][:, compared], seconds, any(field in sources for field in TARGETS))
         part = values[at]
         part[:, schema.index("elapsed")] = elapsed_between(seconds, np.flatnonzero(kept[own]))
         _check_has_seconds(part[:, schema.index("elapsed")])
@@ -105,7 +96,7 @@ def split_phones(
     return logs, rows.dropped + Counter({NO_PHONE: int(bounds[0])}), notes
 
 
-def check_one_phone(values: np.ndarray, seconds: np.ndarray | None, radio: bool) -> None:
+def _check_one_phone(values: np.ndarray, seconds: np.ndarray | None, radio: bool) -> None:
     """Traffic comes in regular bursts, so columns that are not `radio` indicators count only where times repeat."""
     repeats = seconds is not None and len(seconds) > 1 and np.mean(np.diff(seconds) == 0) > 0.4
     if (radio or repeats) and (phones := interleaved(values, seconds)):

@@ -54,6 +54,7 @@ def frame_table(frame: pd.DataFrame, named: Collection[str]) -> Table:
 
 def text_table(text: str, named: Collection[str], lone_name: str) -> Table:
     """As `frame_table`, with text in every cell. A lone column of numbers with no header is called `lone_name`."""
+    text = text.rstrip("\0")  # what a power cut leaves
     layout = find_layout(text, named, lone_name)
     body = text[layout.body_start :]
     start = max(body.rfind("\n"), body.rfind("\r")) + 1
@@ -68,7 +69,7 @@ def text_table(text: str, named: Collection[str], lone_name: str) -> Table:
 def find_layout(text: str, named: Collection[str], lone_name: str) -> Layout:
     """The header is the early row that holds the most usable names, under any delimiter."""
     require(text and not text.isspace(), "the file is empty")
-    require("\0" not in text, "it is not a text file; save it as CSV")
+    require("\0" not in text, "it holds NUL bytes, so it is damaged or not a text file; save it as CSV")
     best, best_score = Layout(",", [], [], 0), (0, 0)
     head = io.StringIO(text[:MAX_HEADER_CHARACTERS], newline="")
     for delimiter in (one for one in DELIMITERS if one == "," or one in text[:MAX_HEADER_CHARACTERS]):

@@ -1,6 +1,7 @@
 """From time stamps to seconds. Cells are grouped by their spelling, and pandas parses each group."""
 
 import re
+import unicodedata
 import warnings
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ FORMATS = {
 """By spelling, with 0 for each digit. A fraction of a second may follow. pandas guesses the formats not listed."""
 PERIODS = {"%H": DAY, "%I": DAY, "%M": 3600}
 """A time whose format starts thus has no date, and starts again after so many seconds."""
-WRITTEN = re.compile(r"0:0|0_0|0([-/])\w+\1.|^0{4}\.00\.00$|^00?\.00?\.0{4}$|0T0")
+WRITTEN = re.compile(r"0:0|0_0|0([-/])\w+\1.|^0{4}\.00\.00$|^00?\.00?\.0{4}$|0T0|[a-z]{2} 0.*0{4}|0 \w+ 0{4}$")
 """The spellings of dates and times, as against counts."""
 ZONE = re.compile(
     r"(?<=[:.]00)0*(?: [AP]M)?( ?(?:(?![AP]M)[A-Z]{1,5}|(?:UTC|GMT)?[-+]00(?::?00)?(?: [A-Z]+)?))(?: 0000)?$"
@@ -50,7 +51,7 @@ def to_times(column: pd.Series, unit: str, dates: pd.Series | None = None) -> Ti
         return Times(column.dt.total_seconds().to_numpy(), "seconds")
     cells = Cells.of(column)
     if not cells.is_text:
-        return _counted(to_numbers(cells, {}), unit)
+        return _counted(to_numbers(cells, SECONDS, unit), unit)
     if dates is not None and any(re.match(r"\d\d?:\d\d", cell) for cell in cells.distinct[:50]):
         days = Cells.of(dates)
         days = days._replace(distinct=np.array([day.removesuffix(" 00:00:00") for day in days.text()], object))
@@ -60,10 +61,10 @@ def to_times(column: pd.Series, unit: str, dates: pd.Series | None = None) -> Ti
     kinds, spellings = pd.factorize(np.array([cell.translate(_DIGITS_TO_ZERO) for cell in cells.distinct], object))
     written = np.array([bool(WRITTEN.search(spelling)) for spelling in spellings])[kinds]
     if not written.any():
-        return _counted(to_numbers(cells, {}, large=True), unit)
+        return _counted(to_numbers(cells, SECONDS, unit, large=True), unit)
     seconds, clock, period = _written(cells.distinct, np.where(written, kinds, -1), spellings)
     others = np.flatnonzero(~written)
-    counted = _counted(to_numbers(Cells("", np.arange(len(others)), cells.distinct[others]), {}), unit)
+    counted = _counted(to_numbers(Cells("", np.arange(len(others)), cells.distinct[others]), {}), "")
     seconds[others] = np.where(counted.seconds > 1e8, counted.seconds, np.nan)
     seconds = seconds[cells.codes]
     if period:
@@ -80,6 +81,8 @@ def _written(cells: np.ndarray, kinds: np.ndarray, spellings: np.ndarray) -> tup
     for kind in sorted(groups.keys() - {-1}, key=lambda kind: -len(groups[kind]))[:MAX_SPELLINGS]:
         at, spelling = groups[kind], spellings[kind]
         text = cells[at].tolist()
+        if not spelling.isascii():
+            text, spelling = [unicodedata.normalize("NFKC", c) for c in text], unicodedata.normalize("NFKC", spelling)
         if zone := ZONE.search(spelling):
             start, stop = zone.span(1)
             codes, zones = pd.factorize(np.array([cell[start:stop] for cell in text], object))
@@ -111,10 +114,11 @@ def _formats(spelling: str, example: str) -> list[str]:
     for pattern, form in FORMATS.items():
         if found := re.fullmatch(rf"{pattern}(\.0+)?", spelling):
             return [form + ".%f" * bool(found[1] and form != "ISO8601")]
-    if found := re.fullmatch(r"00?([-/.])00?\1(0000|00)(,? )00?:00(:00)?(\.0+)?( ?[AaPp][Mm])?", spelling):
+    if found := re.fullmatch(r"00?([-/.])00?\1(0000|00)(?:(,? +)00?:00(:00)?(\.0+)?( ?[AaPp][Mm])?)?", spelling):
         mark, year, between, second, fraction, half = found.groups("")
         hour, half = ("%I", half[:-2] + "%p") if half else ("%H", "")
-        rest = f"{mark}{'%Y' if len(year) == 4 else '%y'}{between}{hour}:%M{second and ':%S'}{fraction and '.%f'}{half}"
+        clock = between and f"{between}{hour}:%M{second and ':%S'}{fraction and '.%f'}{half}"
+        rest = f"{mark}{'%Y' if len(year) == 4 else '%y'}{clock}"
         forms = [f"%d{mark}%m{rest}", f"%m{mark}%d{rest}"]
         return forms[::-1] if mark == "/" else forms
     with warnings.catch_warnings(action="ignore"):
@@ -139,11 +143,11 @@ def _offset(zone: str) -> float:
     return 3600 * ZONES.get(zone.strip(), np.nan)
 
 
-def _counted(counts: np.ndarray, unit: str) -> Times:
-    """Without a stated unit, it shows in the size: seconds to nanoseconds since 1970, or a spreadsheet's days."""
+def _counted(counts: np.ndarray, stated: str) -> Times:
+    """A unit that is not `stated` shows in the size: seconds to nanoseconds since 1970, or a spreadsheet's days."""
     known = counts[np.isfinite(counts)]
-    if unit or not len(known):
-        return Times(SECONDS[unit or "s"](counts), "seconds")
+    if stated or not len(known):
+        return Times(counts, "seconds")
     middle, steps = np.median(known), np.diff(np.unique(known))
     if 2e4 < middle < 8e4 and len(steps) and np.median(steps) < 1e-3:
         return Times(np.round((counts - SPREADSHEET_1970) * DAY, 2), "local")
