@@ -1,0 +1,1 @@
+"""Feedback over time: prediction, and reports with memory."""
