@@ -51,9 +51,10 @@ def normalise(channel: Any, axes: int = 2) -> Any:
     xp = array_module(channel)
     channel = xp.asarray(values_of(channel))
     peak = xp.max(xp.abs(channel), axis=tuple(range(-axes, 0)), keepdims=True)
-    # By parts, since a complex division squares its divisor, which can leave the range of a float.
-    peak = xp.where(peak > 0, peak, 1)
-    return channel.real / peak / 2 + 1j * (channel.imag / peak / 2) if xp.iscomplexobj(channel) else channel / peak / 2
+    scale = xp.where(peak > 0, 2 * peak, 1)
+    # XLA's complex division squares its divisor, which can leave the range of a float.
+    by_parts = xp is jnp and jnp.iscomplexobj(channel)
+    return channel.real / scale + 1j * (channel.imag / scale) if by_parts else channel / scale
 
 
 def to_planes(channel: ArrayLike) -> Array:

@@ -61,7 +61,10 @@ def score(
     before truncation, for rho. Estimates of angle-delay channels get an SGCS only with `precoding` or a `rank`, since
     it takes 2 ms a sample. With `ahead`, estimate t is scored against snapshot t + ahead.
     """
-    require(len(channels) == len(estimates), f"there are {len(channels):,} channels but {len(estimates):,} estimates")
+    require(
+        len(channels) == len(estimates),
+        f"the channels have shape {channels.shape}, but the estimates {estimates.shape}",
+    )
     size = max(1, BLOCK_VALUES // int(np.prod(channels.shape[1:])))
     # One list of samples serves all three, which may be files.
     measure = partial(_figures, channels, estimates, tones, precoding or rank is not None, rank, ahead)

@@ -45,7 +45,8 @@ class View:
         grid = self.grid
         if self.rank is not None:
             require(self.taps is None, "precoders keep every subband, so `taps` does not apply")
-            require(self.rank >= 1, f"the `rank` must be positive, not {self.rank}")
+            most = min(grid.rx, grid.panel.ports)
+            require(1 <= self.rank <= most, f"these channels allow `rank` 1 to {most}, not {self.rank}")
         elif grid.domain == "angle-delay":
             require(self.taps in (None, grid.taps), f"the channels have {grid.taps} taps, and `taps` says {self.taps}")
         else:

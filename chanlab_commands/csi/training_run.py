@@ -41,6 +41,7 @@ def run_training(label: str, options: RunOptions, training: Any) -> Path:
 
     settings = settings_of(options, training=asdict(training)) | {"taps": options.taps or 32}
     if splits:
+        del settings["split"]  # the hash holds it
         settings["data_sha256"] = splits.fingerprint()
     size = f"{job.bits}-bits" if job.bits else job.size
     folder = options.out or default_folder(

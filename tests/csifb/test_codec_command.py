@@ -134,7 +134,7 @@ def test_the_wrong_model_is_refused(folder, stored, refused):
         ("encode --model PRVNET --taps 16 h.npy z.npy", "--taps"),
         ("encode --model paths --bits 99 --tones 99999999999 h.npy z.csi", "limit of 65535"),
         ("encode --model paths --bits 99 --combination 3 h.npy z.csi", "--combination does not apply"),
-        ("encode --model etype2 --rank 2 h.npy z.csi", "rank 1 to 1"),
+        ("encode --model etype2 --rank 2 h.npy z.csi", "--rank 1 to 1"),
         ("encode --model etype2 --ahead 1 h.npy z.csi", "--ahead needs responses"),
     ],
 )

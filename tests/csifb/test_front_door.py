@@ -139,7 +139,7 @@ def test_the_shared_quantiser_nears_the_rate_distortion_bound(random):
     codec = quantised(csifb.Codec(lambda z: z, lambda z: z), fit_entropy_model(train, 100), 100, axes=1)
     reports = codec.encode(test)
     assert reports.shape == (500, 100) and set(np.unique(reports)) == {0, 1}
-    # A Gaussian needs 6.02 dB a bit. A scalar quantiser loses 1.53 dB, the dead zone 0.5, and the step and spare bits 1.6.
+    # A Gaussian needs 6.02 dB a bit. Rounding loses 1.53 dB, the dead zone 0.5, and the step and spare bits 1.6.
     bound_db = 20 * np.log10(deviations).mean() - 6.02 * 100 / 32
     assert 1.5 < 10 * np.log10(np.mean((codec.decode(reports) - test) ** 2)) - bound_db < 3.7
     np.testing.assert_array_equal(codec.decode(reports), codec.quantiser.decode(codec.quantiser.encode(test)))

@@ -103,7 +103,7 @@ def test_a_killed_run_resumes_to_the_same_result(finished, tmp_path):
         ("--samples 0 1 1", "positive"),
         ("--antennas 0", "antennas"),
         ("--bits 0", "--bits"),
-        ("--rank 2", "rank 1 to 1"),
+        ("--rank 2", "--rank 1 to 1"),
         ("--panel 8x2x2", "--data"),
         ("--steps 1 --epochs 1", "not both"),
     ],
