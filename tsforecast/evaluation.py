@@ -1,33 +1,65 @@
 """One table of forecasts for every forecaster, and its scores beside persistence."""
 
 import re
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from tsforecast.distribution import Distribution
 from tsforecast.forecast import Forecast
-from tsforecast.losses import pinball
+from tsforecast.horizons import Horizon
+from tsforecast.losses import QUANTILES, pinball_by_point
 from tsforecast.windows import Points, Pool, actual_values
 
 CSV_COLUMNS = ["log", "row", "actual", "forecast", "lower", "upper", "persistence"]
+CSV_COLUMNS += ["series", "time", "horizon", "median"]
+LOG = ["log", "series"]
+"""The columns that tell one log from another: the file, and the phone in it."""
 SERVICES = {"Download": "download", "Netflix": "netflix", "Amazon Prime": "amazon"}
 MOBILITIES = {"static": "static", "driving": "driving|vehicular"}
 
 
-def forecast_table(pool: Pool, points: Points, result: Forecast, target: str, horizon: int) -> pd.DataFrame:
-    """One row a point: the `CSV_COLUMNS`, the median, and `span`, the target's range in that log."""
-    at = pool.positions(points) + horizon
-    spans = np.array([np.nanmax(log.column(target)) - np.nanmin(log.column(target)) for log in pool.logs])
-    return pd.DataFrame(
-        {
-            "log": np.array([log.name for log in pool.logs], object)[points.log],
-            "row": np.concatenate([log.file_rows for log in pool.logs])[at],
-            "actual": actual_values(pool, points, target, horizon),
-            **result._asdict(),
-            "span": spans[points.log],
-        }
-    )
+class Outcome(NamedTuple):
+    """What a recipe gives."""
+
+    table: pd.DataFrame
+    """A `forecast_table`, one horizon after another."""
+    offsets: np.ndarray
+    """(point, quantile): persistence's quantiles, less the last reading."""
+    facts: dict[str, Any]
+    """The training "budget", "parameters" and "macs" a forecast, where they are known."""
+    distribution: Distribution | None = None
+    next: pd.DataFrame | None = None
+    """The forecasts past each log's last row."""
+
+
+def forecast_table(pool: Pool, points: Points, result: Forecast, target: str, horizon: Horizon) -> pd.DataFrame:
+    """One row a point: the `CSV_COLUMNS`, and `span`, the target's range in that log. `row` and `time` are the
+    target's."""
+    at, stamps = pool.positions(points) + points.ahead, [log.stamps() for log in pool.logs]
+    readings = pool.column(target)
+    spans = np.fmax.reduceat(readings, pool.starts) - np.fmin.reduceat(readings, pool.starts)
+    columns = {
+        "log": np.array([log.name for log in pool.logs], object)[points.log],
+        "series": np.array([log.series for log in pool.logs], object)[points.log],
+        "row": np.concatenate([log.file_rows for log in pool.logs])[at],
+        "time": stamps[0].append(stamps[1:])[at],
+        "actual": actual_values(pool, points, target),
+    }
+    return pd.DataFrame(columns | result._asdict()).assign(horizon=horizon)[CSV_COLUMNS].assign(span=spans[points.log])
+
+
+def as_text(names: pd.Series) -> pd.Series:
+    """Names for a CSV. "./" keeps "=a.csv" the same path, and stops a spreadsheet from running it as a formula."""
+    return names.astype(str).str.replace(r"^([-=+@\s])", r"./\1", regex=True)
+
+
+def persistence_offsets(changes: Iterable[np.ndarray], points: Iterable[int]) -> np.ndarray:
+    """(point, quantile): the quantiles of each horizon's changes, for each of its so many points."""
+    quantiles = [np.quantile(each, QUANTILES) if len(each) else 0 * QUANTILES for each in changes]
+    return np.repeat(quantiles, list(points), axis=0)
 
 
 def persistence_rows(table: pd.DataFrame, offsets: np.ndarray) -> pd.DataFrame:
@@ -37,23 +69,50 @@ def persistence_rows(table: pd.DataFrame, offsets: np.ndarray) -> pd.DataFrame:
 
 
 def nrmse_by_log(table: pd.DataFrame) -> pd.Series:
-    """Each log's RMSE over the target's range in it. A constant log's range counts as 1."""
-    span = table["span"].where(table["span"] > 0, 1)
-    return (((table["actual"] - table["forecast"]) / span).astype(float) ** 2).groupby(table["log"]).mean() ** 0.5
+    """Each log's RMSE over the target's range in it. A constant log's range counts as 1.
+
+    A table without `span`, such as forecasts.csv, gives the range of its own rows.
+    """
+    logs = [table[name] for name in LOG if name in table]
+    actual = table["actual"].groupby(logs, dropna=False)
+    span = table["span"] if "span" in table else actual.transform("max") - actual.transform("min")
+    errors = (table["actual"].astype(float) - table["forecast"]) / span.where(span > 0, 1)
+    return (errors**2).groupby(logs, dropna=False).mean() ** 0.5
 
 
 def scores(table: pd.DataFrame) -> dict[str, Any]:
-    """RMSE, pinball loss and coverage pooled over points; NRMSE as its mean and deviation over logs."""
-    actual, nrmse = table["actual"].astype(float), nrmse_by_log(table)
-    quantiles = table[["lower", "median", "upper"]].to_numpy()
-    has_interval = bool(np.isfinite(quantiles).all())
-    return {
-        "rmse": float(np.sqrt(np.mean((actual - table["forecast"]) ** 2))),
-        "nrmse": float(nrmse.mean()),
-        "nrmse_deviation": float(nrmse.std(ddof=0)),
-        "pinball": float(pinball(actual.to_numpy(), quantiles)) if has_interval else None,
-        "coverage": float(actual.between(table["lower"], table["upper"]).mean()) if has_interval else None,
-    }
+    """Figures pooled over a table's points, and NRMSE as its mean and deviation over logs. None where there is none.
+
+    "coverage_on_change" counts only the points whose reading is not the last one.
+    """
+    means, nrmse = _by_point(table).mean(), nrmse_by_log(table)
+    found = {"rmse": means["squared"] ** 0.5, "nrmse": nrmse.mean(), "nrmse_deviation": nrmse.std(ddof=0)}
+    found |= means[["pinball", "coverage", "coverage_on_change"]].to_dict()
+    return {name: None if np.isnan(value) else float(value) for name, value in found.items()}
+
+
+def scores_by_log(table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each log and horizon, with persistence's RMSE on the same points."""
+    groups = _by_point(table).groupby([table[name] for name in (*LOG, "horizon")], sort=False)
+    means = groups.mean()
+    rmse, last = means.pop("squared") ** 0.5, means.pop("squared_change") ** 0.5
+    first = {"points": groups.size(), "rmse": rmse, "persistence_rmse": last, "rmse_ratio": rmse / last.where(last > 0)}
+    return pd.DataFrame(first).join(means).reset_index()
+
+
+def _by_point(table: pd.DataFrame) -> pd.DataFrame:
+    actual, changed = table["actual"].astype(float), table["actual"] != table["persistence"]
+    covered = actual.between(table["lower"], table["upper"]).astype(float).where(table["lower"].notna())
+    return pd.DataFrame(
+        {
+            "squared": (actual - table["forecast"]) ** 2,
+            "squared_change": (actual - table["persistence"]) ** 2,
+            "pinball": pinball_by_point(actual.to_numpy(), table[["lower", "median", "upper"]].to_numpy(float)),
+            "coverage": covered,
+            "coverage_on_change": covered.where(changed),
+            "changed": changed,
+        }
+    )
 
 
 def group_of(log_name: str) -> str:
@@ -75,7 +134,7 @@ def summary(table: pd.DataFrame, persistence: pd.DataFrame) -> dict:
             for name in ("rmse", "pinball")
         }
         return {
-            "logs": table[chosen]["log"].nunique(),
+            "logs": len(table[chosen][LOG].drop_duplicates()),
             "points": len(table[chosen]),
             "model": ours,
             "persistence": last,

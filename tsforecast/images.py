@@ -1,8 +1,12 @@
-"""Time-series images. Each maps one window, (length,), to (length, length); batch them with `jax.vmap`."""
+"""Time-series images. Each maps one window, (length,), to (length, length); batch them with `jax.vmap`.
+
+A window that holds NaN or infinity has no range to scale by, so its whole image is NaN.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
 
+import chex
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -42,7 +46,8 @@ def mtf(window: ArrayLike, bins: int = MTF_BINS) -> Array:
     counts = steps.reshape(bins, bins)
     rows = (counts / jnp.maximum(counts.sum(axis=1, keepdims=True), 1)).at[:, index].get(mode="promise_in_bounds")
     # Choosing among a few rows vectorises, where a second gather would not.
-    return reduce(lambda image, each: jnp.where(index[:, None] == each, rows[each], image), range(bins), rows[0])
+    image = reduce(lambda image, each: jnp.where(index[:, None] == each, rows[each], image), range(bins), rows[0])
+    return image + 0 * above.max()  # NaN falls in a bin like any value
 
 
 TRANSFORMS: dict[str, Callable[[ArrayLike], Array]] = {
@@ -63,9 +68,8 @@ def stack_images(window: Array, transforms: Sequence[str], deviation: ArrayLike 
 
 def _floats(window: ArrayLike) -> Array:
     values = jnp.asarray(window)
-    if values.ndim != 1:
-        raise ValueError(f"expected one window, (length,), not {values.shape}; batch with jax.vmap")
-    return values.astype(jnp.result_type(values, jnp.float32))
+    chex.assert_rank(values, 1, custom_message="expected one window; batch with jax.vmap", exception_type=ValueError)
+    return jnp.where(jnp.isfinite(values).all(), values.astype(jnp.result_type(values, jnp.float32)), jnp.nan)
 
 
 def _polar(window: ArrayLike) -> tuple[Array, Array]:

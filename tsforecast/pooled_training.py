@@ -1,157 +1,190 @@
-"""Training and calibrating the default forecaster on the first 80 % of each log."""
+"""Training the default forecaster: the shipped network, tuned on the first 80 % of each log."""
 
 import math
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields
+from functools import cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
+from jax.tree_util import Partial
 
+from chanlab_common import training
 from chanlab_common.batches import Progress, map_chunks, no_progress, shuffled_indices, steps_per_epoch
+from chanlab_common.errors import require
 from chanlab_common.optimizers import adam, warmup_then_decay
 from chanlab_common.storage.checkpoints import Checkpoints
-from chanlab_common.training import Variables, fit
-from tsforecast.calibration import MIN_HELD_OUT, conformal_margin, trust
-from tsforecast.columns import FIELDS, TARGETS
-from tsforecast.distribution import on_ladder
+from chanlab_common.training import Variables
+from tsforecast import smoothing
 from tsforecast.forecast import Forecast
-from tsforecast.losses import QUANTILES
+from tsforecast.forecaster import Forecaster
+from tsforecast.horizons import Horizon, as_horizons
+from tsforecast.logs.reader import Reading
+from tsforecast.logs.sources import Source, read_logs
 from tsforecast.options import Task
-from tsforecast.pooled import Calibration, Design, Model, Network, believe, conclude, forecast, network_inputs
-from tsforecast.windows import WINDOW, Points, Pool, actual_values, last_readings, split_in_time
+from tsforecast.pooled.applying import forecast_rows, picked
+from tsforecast.pooled.examples import Examples, examples_at
+from tsforecast.pooled.features import KNOWN, Features
+from tsforecast.pooled.head import losses, mean_change
+from tsforecast.pooled.model import Blend, Model, Network
+from tsforecast.store import PRETRAINED, load_model
+from tsforecast.windows import Points, Pool, Split, last_readings, split_in_time
 
-BATCH_SIZE, EPOCHS, LEARNING_RATE, WEIGHT_DECAY = 256, 14, 3e-3, 0.5
-MIN_STEPS, MAX_STEPS, VALIDATIONS = 300, 12_000, 10
-OTHER_INDICATORS_WEIGHT, LADDER_WEIGHT = 0.3, 3.0
+BATCH_SIZE, EPOCHS, LEARNING_RATE, WEIGHT_DECAY, DROPOUT = 256, 8, 1e-3, 0.5, 0.15
+MIN_STEPS, MAX_STEPS, VALIDATIONS = 400, 12_000, 10
+ERROR_WEIGHT = 0.5
 HIDE_ONE, HIDE_ALL = 0.02, 0.02
-"""How often training hides one side field, or all, so that the model serves logs that lack them."""
+"""How often training hides one other column, or all, so that the model serves logs that lack them."""
+MIN_HELD_OUT, MAX_EXAMPLES = 50, 250_000
+"""Fewer held-out points cannot show that training helped. More training points are thinned evenly."""
 
 
-def forecast_points(model: Model, pool: Pool, points: Points, progress: Progress = no_progress) -> Forecast:
-    """The forecast at each point, with images made a batch at a time."""
-    positions = pool.positions(points)
-    return map_chunks(lambda part: forecast(model, pool.windows(part)), positions, size=BATCH_SIZE, progress=progress)
+def fit(
+    data: Source,
+    target: str = "cqi",
+    horizon: Horizon | Iterable[Horizon] = 1,
+    *,
+    inputs: str | Sequence[str] = (),
+    progress: Progress = no_progress,
+    **options: Any,
+) -> Forecaster:
+    """A forecaster for logs like these: a DataFrame, Series, array or path. Each log's last 20 % is left for testing.
+
+    `horizon` is one or more numbers of rows, or times such as "2s". `inputs` names columns to learn from, beside the
+    standard ones. The `options` are `transform`, `cnn`, `epochs` and `seed` of `Task`, and those of `Reading`.
+    """
+    settings = {name: options.pop(name) for name in ("transform", "cnn", "epochs", "seed") if name in options}
+    unknown = options.keys() - {field.name for field in fields(Reading)}
+    require(not unknown, f"unknown options: {', '.join(sorted(unknown))}")
+    named = (inputs,) if isinstance(inputs, str) else tuple(inputs)
+    task = Task(target, as_horizons(horizon), inputs=named, **settings).filled()
+    logs = read_logs(data, Reading(task.name, inputs=task.inputs, **options))
+    return train_pooled(Pool(logs.usable), task, progress=progress)
 
 
 def train_pooled(
     pool: Pool, task: Task, checkpoints: Checkpoints | None = None, progress: Progress = no_progress
-) -> Model:
-    """Train on the first 72 % of each log's windows; choose the checkpoint and calibrate on the next 8 %."""
+) -> Forecaster:
+    """Train on the first 72 % of each log's windows, and keep what does best on the next 8 %.
+
+    At no horizon is the result behind the shipped model there, or behind exponential smoothing. Logs too short to
+    tell get the shipped model.
+    """
     task = task.filled()
-    design, horizon = Design(task.target, task.horizon, task.transforms, task.cnn or "compact"), task.horizon
-    earlier, train, held_out, _ = split_in_time(pool, task.target, horizon)
-    init_key, noise_key = jax.random.split(jax.random.key(task.seed))
+    shipped = load_model(PRETRAINED).redesigned(
+        schema=pool.schema, target=task.name, horizons=task.horizons, general=False
+    )
+    splits = splits_of(pool, task)
+    if min(len(points.end) for split in splits for points in (split.train, split.held_out)) < MIN_HELD_OUT:
+        return shipped
 
-    if min(len(train.end), len(held_out.end)) < MIN_HELD_OUT:
-        # Nothing could show that a network helps, so this is persistence with a calibrated interval.
-        model = Model(
-            random_variables(init_key, design),
-            describe(pool, earlier, design)._replace(trust=np.float32(0)),
-            design,
-        )
-        return _with_margin(model, pool, earlier)
+    earlier = pool.values[pool.positions(splits[0].earlier)]
+    unseen = tuple(name for name in KNOWN if np.isnan(earlier[:, pool.schema.index(name)]).all() and name != task.name)
+    inputs = tuple(name for name in task.inputs if name not in (*KNOWN, task.name))
+    start = shipped.redesigned(transforms=task.transforms, cnn=task.cnn, inputs=inputs, unseen=unseen, trained=True)
+    held_out = examples_at(start.design, pool, _thinned([split.held_out for split in splits]))
+    train = examples_at(start.design, pool, _thinned([split.train for split in splits]))
 
-    start = Model(random_variables(init_key, design), describe(pool, train, design), design)
-    actual = actual_values(pool, held_out, design.target, horizon)
-    positions = pool.positions(train)
-    indices = shuffled_indices(len(positions), BATCH_SIZE, task.seed)
-    steps = training_steps(task, len(positions))
-
-    def batch_at(step: int) -> tuple[np.ndarray, np.ndarray, Calibration]:
-        at = positions[indices(step)]
-        return pool.windows(at), pool.values[at + horizon, : len(TARGETS)], start.calibration
+    key = jax.random.key(task.seed)
+    fresh = jax.jit(start.design.network.init, static_argnums=1)(key, len(inputs))
+    start = start.replace(variables=fresh | {"params": fresh["params"] | shipped.variables["params"]})
+    before = _squared_errors(start, held_out)
 
     def validate(variables: Variables) -> dict[str, float]:
-        result = forecast_points(Model(variables, start.calibration, design), pool, held_out)
-        return {"score": float(np.sqrt(np.mean((actual - result.forecast) ** 2)))}
+        """The mean over horizons of the error over the shipped model's, plus 1 if it is behind at any."""
+        ratios = _squared_errors(start.replace(variables=variables), held_out) / before
+        return {"score": float(ratios.mean() + (ratios.max() > 1))}
 
-    optimizer = adam(warmup_then_decay(LEARNING_RATE, steps), WEIGHT_DECAY, "decoupled", clip_norm=1.0)
-    trained = fit(
-        partial(_loss, design),
-        optimizer,
+    steps, indices = training_steps(task, len(train.change)), shuffled_indices(len(train.change), BATCH_SIZE, task.seed)
+    weights = ERROR_WEIGHT / _by_horizon(train.change.astype(float) ** 2, train.horizon)
+    trained = training.fit(
+        Partial(_loss(start.design.network._replace(dropout=DROPOUT)), weights.astype(np.float32)),
+        _optimizer(steps),
         start.variables,
-        batch_at,
-        noise_key,
+        lambda step: picked(train, indices(step)),
+        key,
         steps,
         every=math.ceil(steps / VALIDATIONS),
         validate=validate,
         checkpoints=checkpoints,
         progress=progress,
     )
-    result = forecast_points(Model(trained.best, start.calibration, design), pool, held_out)
-    share = trust(actual - result.persistence, result.forecast - result.persistence)
-    model = Model(trained.best, start.calibration._replace(trust=np.float32(share)), design)
-    return _with_margin(model, pool, held_out if share else earlier)
+    model = start.replace(variables=trained.best)
+    if training.best_record(trained.history)["score"] >= 1:
+        model, held_out = shipped, held_out._replace(inputs=_known_only(held_out.inputs))
+    return model.replace(blend=_blend(model, pool, splits, held_out))
 
 
-def training_steps(task: Task, windows: int) -> int:
-    steps = math.ceil((task.epochs or EPOCHS) * steps_per_epoch(windows, BATCH_SIZE))
+def splits_of(pool: Pool, task: Task) -> list[Split]:
+    return [split_in_time(pool, task.name, horizon, task.horizons) for horizon in task.horizons]
+
+
+def forecast_points(model: Model, pool: Pool, points: Points, progress: Progress = no_progress) -> Forecast:
+    """The forecast of the model's first horizon at each point."""
+    return picked(forecast_rows(model, pool, progress)[0], (pool.positions(points), 0))
+
+
+def training_steps(task: Task, examples: int) -> int:
+    steps = math.ceil((task.epochs or EPOCHS) * steps_per_epoch(min(examples, MAX_EXAMPLES), BATCH_SIZE))
     return steps if task.epochs else min(max(steps, MIN_STEPS), MAX_STEPS)
 
 
-def describe(pool: Pool, points: Points, design: Design) -> Calibration:
-    """The fields and changes at these points, with full trust and no margin."""
-    at = pool.positions(points)
-    last = last_readings(pool, points)
-    change = (pool.values[at + design.horizon] - last)[:, : len(TARGETS)]
-    scale = np.sqrt(np.nansum(change**2, axis=0) / np.maximum(np.isfinite(change).sum(axis=0), 1))
-    own = change[:, design.field]
-    unit = 1.0 if np.mean(own == np.round(own)) > 0.99 else scale[design.field] / 4
-    counts = map_chunks(jax.jit(on_ladder), own / unit, size=4096).sum(axis=0, dtype=np.float64) + 0.01
-    return Calibration(
-        seen=np.isfinite(last).any(axis=0),
-        scale=np.where(scale > 0, scale, 1).astype(np.float32),
-        unit=np.float32(unit),
-        prior=(counts / counts.sum()).astype(np.float32),
-        baseline=np.quantile(own, QUANTILES).astype(np.float32),
-        trust=np.float32(1),
-        margin=np.float32(0),
-    )
+def _thinned(points: Sequence[Points]) -> list[Points]:
+    every = math.ceil(sum(len(each.end) for each in points) / MAX_EXAMPLES)
+    return [each.where(np.s_[::every]) for each in points]
 
 
-@partial(jax.jit, static_argnums=1)
-def random_variables(key: Array, design: Design) -> Variables:
-    """An untrained network, whose outputs are zero: it starts as persistence."""
-    images, side, _ = network_inputs(design, jnp.zeros((1, WINDOW, len(FIELDS))))
-    return dict(Network(design).init(key, images, side, training=False))
+def _known_only(inputs: Features) -> Features:
+    return inputs._replace(others=inputs.others[:, : len(KNOWN)])
 
 
-def _with_margin(model: Model, pool: Pool, points: Points) -> Model:
-    target, unit = model.design.target, float(model.calibration.unit)
-    belief = map_chunks(lambda part: believe(model, pool.windows(part)), pool.positions(points), size=BATCH_SIZE)
-    actual = actual_values(pool, points, target, model.design.horizon)
-
-    def widened(margin: float) -> Calibration:
-        return model.calibration._replace(margin=np.float32(margin))
-
-    def covered(margin: float) -> np.ndarray:
-        result = jax.device_get(conclude(belief, widened(margin), target))
-        return (result.lower <= actual) & (actual <= result.upper)
-
-    return Model(model.variables, widened(conformal_margin(covered, -unit, 20 * unit)), model.design)
+def _by_horizon(values: np.ndarray, horizon: np.ndarray) -> np.ndarray:
+    return np.bincount(horizon, values) / np.bincount(horizon) + 1e-30
 
 
-def _loss(design: Design, variables: Variables, batch: Any, key: Array, step: Array) -> Any:
-    """Each member's squared error on every indicator's change, and its cross-entropy on the target's.
+def _mean_changes(model: Model, examples: Examples) -> np.ndarray:
+    apply = partial(_mean_change, model.design.network, model.variables)
+    return map_chunks(apply, examples.inputs, size=BATCH_SIZE, exact=True).astype(float)
 
-    The other indicators are not forecast for their own sake: they teach the network when a phone refreshes.
-    """
-    windows, future, calibration = batch
-    hide_key, dropout_key = jax.random.split(key)
-    chance = jax.random.uniform(hide_key, (len(windows), 1, len(FIELDS) + 1))
-    hidden = ((chance[..., 1:] < HIDE_ONE) | (chance[..., :1] < HIDE_ALL)) & (np.arange(len(FIELDS)) != design.field)
-    images, side, last = network_inputs(design, jnp.where(hidden, jnp.nan, windows))
-    outputs, updated = Network(design).apply(
-        variables, images, side, training=True, rngs={"dropout": dropout_key}, mutable=["batch_stats"]
-    )
 
-    moved = future - last[:, : len(TARGETS)]
-    change = moved / calibration.scale
-    weight = jnp.isfinite(change) * np.where(np.arange(len(TARGETS)) == design.field, 1, OTHER_INDICATORS_WEIGHT)
-    squared = jnp.mean(jnp.sum(weight * (outputs[..., : len(TARGETS)] - jnp.nan_to_num(change)) ** 2, axis=-1))
-    rungs = on_ladder(moved[:, design.field] / calibration.unit)
-    surprise = optax.softmax_cross_entropy(outputs[..., len(TARGETS) :] + jnp.log(calibration.prior), rungs)
-    return squared + LADDER_WEIGHT * surprise.mean(), ({}, updated)
+@partial(jax.jit, static_argnums=0)
+def _mean_change(network: Network, variables: Variables, inputs: Features) -> Array:
+    return mean_change(network.apply(variables, inputs), inputs)
+
+
+def _squared_errors(model: Model, examples: Examples) -> np.ndarray:
+    return _by_horizon((_mean_changes(model, examples) - examples.change) ** 2, examples.horizon)
+
+
+def _blend(model: Model, pool: Pool, splits: Sequence[Split], held_out: Examples) -> Blend:
+    """Where the smoothing beats the network on the held-out rows, it gets its least-squares share."""
+    target, changes, found = model.design.target, _mean_changes(model, held_out), []
+    for index, points in enumerate(_thinned([split.held_out for split in splits])):
+        rate, own = smoothing.best_rate(pool, splits[index].earlier, target), held_out.horizon == index
+        error = held_out.change[own] - changes[own]
+        gap = smoothing.smoothed(pool, points, target, rate) - last_readings(pool, points, target) - changes[own]
+        behind = np.sum((error - gap) ** 2) < np.sum(error**2)
+        found.append((rate, min(1, error @ gap / (gap @ gap)) if behind else 0))
+    return Blend(*np.array(found, np.float32).T)
+
+
+@cache
+def _optimizer(steps: int) -> Any:
+    return adam(warmup_then_decay(LEARNING_RATE, steps), WEIGHT_DECAY, "decoupled", clip_norm=1.0)
+
+
+@cache
+def _loss(network: Network) -> Callable[..., Any]:
+    def loss(weights: Array, variables: Variables, batch: Examples, key: Array, step: Array) -> Any:
+        """The mean's squared error, weighted by horizon, and the distribution's surprise."""
+        (hide_key, dropout_key), others = jax.random.split(key), batch.inputs.others
+        chance = jax.random.uniform(hide_key, (len(others), others.shape[1] + 1, 1))
+        inputs = batch.inputs._replace(others=others * ((chance[:, 1:] > HIDE_ONE) & (chance[:, :1] > HIDE_ALL)))
+        outputs, updated = network.apply(variables, inputs, True, rngs={"dropout": dropout_key}, mutable="batch_stats")
+        squared, surprise = losses(outputs, inputs, batch.change)
+        return jnp.mean(weights[batch.horizon] * squared + surprise), ({}, updated)
+
+    return loss

@@ -1,7 +1,6 @@
-"""Ridge and LightGBM: pooled regressions of the change from the last reading, on the default recipe's side inputs."""
+"""Ridge and LightGBM: pooled regressions of the change from the last reading, on features of each window."""
 
 from collections.abc import Callable
-from functools import partial
 from importlib.util import find_spec
 from typing import NamedTuple
 
@@ -12,10 +11,10 @@ from jax import Array
 
 from chanlab_common.batches import map_chunks
 from chanlab_common.errors import MissingExtra
-from tsforecast.columns import COLUMNS, FIELDS
-from tsforecast.features import side_inputs
+from tsforecast.columns import FIELDS
 from tsforecast.losses import QUANTILES
-from tsforecast.windows import Points, Pool, carry_forward
+from tsforecast.side_inputs import carry_forward, side_inputs
+from tsforecast.windows import Points, Pool
 
 PENALTIES = 10.0 ** np.arange(-1, 6)
 MOST_TREES, TREE_PATIENCE = 600, 20
@@ -36,16 +35,19 @@ class Regression(NamedTuple):
     macs: int | None
 
 
-def features_at(pool: Pool, points: Points, target: str) -> np.ndarray:
-    """The side inputs, and the target's whole window less its last reading."""
-    return map_chunks(lambda part: _features(pool.windows(part), target), pool.positions(points), size=1024)
+def features_at(pool: Pool, points: Points, target: str, spread: float) -> np.ndarray:
+    """The side inputs; then, over `spread`, the target's window less its last reading, and that reading."""
+    columns = [pool.schema.index(name) for name in (*FIELDS, target)]
+    return map_chunks(
+        lambda part: _features(pool.windows(part)[..., columns], spread), pool.positions(points), size=1024
+    )
 
 
-@partial(jax.jit, static_argnames="target")
-def _features(windows: Array, target: str) -> Array:
+@jax.jit
+def _features(windows: Array, spread: float) -> Array:
     filled = jax.vmap(carry_forward)(windows)
-    own = filled[..., FIELDS.index(target)] / COLUMNS[target].spread
-    return jnp.concatenate([jax.vmap(side_inputs)(windows, filled), own[:, :-1] - own[:, -1:]], axis=1)
+    side, own = jax.vmap(side_inputs)(windows[..., :-1], filled[..., :-1]), filled[..., -1] / spread
+    return jnp.concatenate([side, own[:, :-1] - own[:, -1:], own[:, -1:]], axis=1)
 
 
 def ridge(train: Examples, held_out: Examples, seed: int) -> Regression:

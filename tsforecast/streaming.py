@@ -1,42 +1,91 @@
-"""Forecasting row by row, as a phone would. It gives the same forecasts as the batch path."""
+"""Forecasting row by row, as a phone would, or a block of rows at a time. Both give the same forecasts."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from tsforecast.columns import FIELDS
+from tsforecast.distribution import Distribution, unknown
 from tsforecast.forecast import Forecast
-from tsforecast.pooled import Model, forecast
-from tsforecast.windows import WINDOW
+from tsforecast.pooled import forecasting, windowed
+from tsforecast.pooled.features import column_order
+from tsforecast.pooled.head import COMPONENTS
+from tsforecast.pooled.model import Design, Model
+
+BLOCK = 256
+block_jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+"""Outside the matrix products, a block is many small operations, whose optimisation costs more than it saves."""
 
 
 class State(NamedTuple):
     model: Model
-    window: Array
-    rows_seen: Array
+    memory: Any
+    distribution: Distribution
+    """That of the last forecast."""
 
 
 def init(model: Model) -> State:
-    """The state before a log's first row."""
-    return State(model, jnp.full((WINDOW, len(FIELDS)), jnp.nan, jnp.float32), jnp.zeros((), jnp.int32))
+    """The state before a log's first row. Each phone needs its own."""
+    horizons = len(model.design.horizons)
+    if isinstance(model.variables, windowed.Model):
+        return State(model, windowed.begin(), unknown((), len(windowed.LADDER)))
+    return State(model, forecasting.begin(model.design), unknown((horizons,) * (horizons > 1), COMPONENTS))
 
 
-def step(state: State, row: ArrayLike) -> tuple[State, Forecast]:
-    """Take one (field,) row, from `make_rows` or a `Log`, and forecast the model's horizon past it.
+def step(state: State, row: ArrayLike | Mapping[str, ArrayLike]) -> tuple[State, Forecast]:
+    """Take one row, and forecast the model's horizons past it: scalars for one, and (horizon,) for several.
 
+    The row is readings by name, or a (field,) array in the model's schema, as `make_rows` gives for standard fields.
     The forecast is NaN until 32 rows have come since the start or the last long gap. Fits `jax.lax.scan`.
     """
+    readings = state.model.design.schema.rows(**row) if isinstance(row, Mapping) else row
     # The model stays outside the compiled function's results, which would copy it for every row.
-    window, rows_seen, result = _advance(*state, row)
-    return State(state.model, window, rows_seen), result
+    memory, (result, distribution) = _step(state.model, state.memory, readings)
+    return State(state.model, memory, distribution), result
+
+
+def forecast_blocks(model: Model, rows: np.ndarray) -> Iterator[tuple[Forecast, Distribution]]:
+    """The (row, horizon) forecasts made at each of a log's (row, field) rows, `BLOCK` rows at a time."""
+    memory, advance = init(model).memory, _advancing(model, _BLOCK_PROGRAMS)
+    for block, real in blocks_of(rows):
+        memory, results = advance(memory, block)
+        yield jax.tree.map(lambda leaf, real=real: np.asarray(leaf)[:real], results)
+
+
+def blocks_of(rows: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
+    """Blocks of one shape, so that one program serves all, each with the number of its rows that are not padding."""
+    for start in range(0, len(rows), BLOCK):
+        part = rows[start : start + BLOCK]
+        yield np.pad(part, ((0, BLOCK - len(part)), (0, 0)), constant_values=np.nan), len(part)
+
+
+def arranged(design: Design, rows: Any) -> Any:
+    """(row, field) rows of a design's schema as the tracker takes them, without the fields that it never saw."""
+    hiding = np.where(np.isin(design.schema.names, design.unseen), np.nan, 0).astype(np.float32)
+    return (rows + hiding)[:, column_order(design.schema, design.target, design.inputs)]
+
+
+_BLOCK_PROGRAMS = block_jit(forecasting.advance, static_argnums=0), block_jit(windowed.advance)
+
+
+def _advancing(model: Model, programs: tuple[Callable[..., Any], Callable[..., Any]]) -> Callable[[Any, Any], Any]:
+    if isinstance(model.variables, windowed.Model):
+        return partial(programs[1], model.variables)
+    design = model.design
+    advance = partial(programs[0], design.network, model.variables, model.blend, forecasting.aim_of(design))
+    return lambda memory, rows: advance(memory, arranged(design, rows))
 
 
 @jax.jit
-def _advance(model: Model, window: Array, rows_seen: Array, row: ArrayLike) -> tuple[Array, Array, Forecast]:
-    window = jnp.concatenate([window[1:], jnp.asarray(row, jnp.float32)[None]])
-    rows_seen = jnp.minimum(rows_seen + 1, WINDOW)
-    result = jax.tree.map(lambda field: jnp.where(rows_seen == WINDOW, field, jnp.nan), forecast(model, window))
-    return window, rows_seen, result
+def _step(model: Model, memory: Any, row: Array) -> Any:
+    names = model.design.schema.names
+    chex.assert_shape(jnp.asarray(row), (len(names),), custom_message=f"a row holds {names}", exception_type=ValueError)
+    advance = _advancing(model, (forecasting.advance, windowed.advance))
+    memory, results = advance(memory, jnp.asarray(row, jnp.float32)[None])
+    return memory, jax.tree.map(lambda leaf: leaf[0] if leaf.shape[1] > 1 else leaf[0, 0], results)

@@ -1,91 +1,93 @@
-"""What `forecast-cqi` prints."""
+"""What `forecast-cqi` puts in its metrics, and prints."""
 
 from typing import Any
 
 import numpy as np
 
 from chanlab_commands.terminal import say, show_table
-from tsforecast.columns import COLUMNS
-from tsforecast.logs.sources import Logs
+from tsforecast.evaluation import Outcome, persistence_rows, summary
+from tsforecast.forecast import Forecast
+from tsforecast.horizons import as_horizons, in_words
+from tsforecast.logs.schema import Field
+from tsforecast.logs.summary import SHOWN_LINES, summary_lines
 from tsforecast.options import IMAGE_RECIPES, Task
+from tsforecast.windows import WINDOW, Pool
+
+FIGURES = {"rmse": ".3f", "nrmse": ".4f", "pinball": ".3f", "coverage": ".1%", "coverage_on_change": ".1%"}
 
 
-def headline(task: Task, source: str) -> str:
-    ahead = f"{task.horizon} row{'s' * (task.horizon > 1)} ahead"
+def headline(task: Task, field: Field, source: str, model: str | None) -> str:
     image = f", image {task.transform}" * (task.recipe in IMAGE_RECIPES)
-    return f"{task.target.upper()}, {ahead}, {task.recipe} recipe{image}: {source}"
+    method = f"model {model}" if model else f"{task.recipe} recipe{image}"
+    return f"{field.label}, {' and '.join(map(in_words, task.horizons))} ahead, {method}: {source}"
 
 
-def what_was_read(logs: Logs) -> dict[str, Any]:
-    """Rows kept and dropped, the columns used, and how many of their values count as missing."""
-    columns: dict[str, dict[str, Any]] = {}
-    for log in logs.usable:
-        for field, name in log.sources.items():
-            entry = columns.setdefault(field, {"names": [], "missing": 0})
-            entry["names"] = sorted({*entry["names"], name})
-            entry["missing"] += int(np.isnan(log.column(field)).sum()) if field in COLUMNS else 0
-    return {
-        "logs": len(logs.usable),
-        "rows": sum(len(log.values) for log in logs.usable),
-        "network": logs.network,
-        "rows_of_other_networks": sum(log.dropped for log in logs.usable),
-        "columns": columns,
-        "skipped": logs.skipped,
-    }
+def results(outcome: Outcome, task: Task, pool: Pool) -> dict[str, Any]:
+    """Under "horizons", each one's "test" scores and "next" forecasts by log; the first one's are also at the top."""
+    table, last, found = outcome.table, persistence_rows(outcome.table, outcome.offsets), {}
+    for horizon in task.horizons:
+        own = table["horizon"] == horizon
+        found[str(horizon)] = entry = {"test": summary(table[own], last[own])} if own.any() else {}
+        if outcome.next is not None:
+            ahead = outcome.next.loc[outcome.next["horizon"] == horizon, list(Forecast._fields)].to_dict("records")
+            pairs = zip(pool.logs, ahead, strict=True)
+            entry["next"] = {log.label: one if np.isfinite(one["forecast"]) else None for log, one in pairs}
+    return found[str(task.horizons[0])] | {"horizons": found}
 
 
 def show_reading(metrics: dict[str, Any], simulated: bool) -> None:
-    read = metrics["read"]
-    others = read["rows_of_other_networks"]
-    dropped = f"; {others:,} rows that are not {read['network']} dropped" if others else ""
-    say(f"Data: {metrics['data']}: {read['logs']} log{'s' * (read['logs'] > 1)}, {read['rows']:,} rows kept{dropped}")
-    if simulated:
-        say("For real figures, pass --data ucc5g (downloads the paper's traces, 2 MB) or --data YOUR_LOGS.")
-        return
-    used = (
-        f"{field} = {' or '.join(entry['names'])}" + f" ({entry['missing']:,} missing)" * (entry["missing"] > 0)
-        for field, entry in read["columns"].items()
+    first, *rest = summary_lines(metrics["read"])
+    say(f"Data: {metrics['data']}: {first}")
+    advice = "For real figures, pass --data ucc5g (downloads the paper's traces, 2 MB) or --data YOUR_LOGS."
+    say(advice if simulated else "\n".join(rest))
+
+
+def show_results(metrics: dict[str, Any], title: str, field: Field, pool: Pool) -> None:
+    say(f"\n{title}")
+    if metrics.get("trained") is False:
+        say("The logs are too short to improve on the pretrained model, or to show that, so the forecasts are its.")
+    for horizon, entry in metrics["horizons"].items():
+        ahead = in_words(as_horizons(horizon)[0])
+        if test := entry.get("test"):
+            say(f"{ahead} ahead: {test['points']:,} points")
+            _show_scores(test, groups=test is metrics.get("test"))
+        else:
+            say(f"{ahead} ahead: nothing to score, as no reading follows {WINDOW} rows without a long gap")
+        for log in pool.logs[:SHOWN_LINES] if "next" in entry else ():
+            told = _next_value(entry["next"][log.label], log.ends_elsewhere)
+            say(f"Next {field.label}, {ahead} after the last row of {log.label}: {told}")
+    if "next" in metrics and len(pool.logs) > SHOWN_LINES:
+        say(f"The next values of the other {len(pool.logs) - SHOWN_LINES:,} logs are in metrics.json.")
+
+
+def _next_value(ahead: dict[str, float] | None, ends_elsewhere: bool) -> str:
+    if ahead:
+        style = ".2f" if max(abs(ahead["lower"]), abs(ahead["upper"])) >= 0.1 else ".3g"
+        return "{forecast:{0}} (90 % interval {lower:{0}} to {upper:{0}})".format(style, **ahead)
+    if ends_elsewhere:
+        return "none, as the log ends on another network"
+    return f"none, as the last {WINDOW} rows span a gap or have no reading"
+
+
+def _show_scores(test: dict[str, Any], groups: bool) -> None:
+    labels = {"model": "forecast", "persistence": "persistence", "ratio": "ratio"}
+    show_table(
+        ["", "RMSE", "NRMSE", "Pinball loss", "90 % coverage", "where it changes"],
+        [
+            [label]
+            + [_cell(test[row].get(name), ".3f" if row == "ratio" else style) for name, style in FIGURES.items()]
+            for row, label in labels.items()
+        ],
     )
-    say(f"Columns: {', '.join(used)}")
-    for line in read["skipped"]:
-        say(f"Skipped {line}")
-
-
-def show_results(metrics: dict[str, Any], task: Task) -> None:
-    if test := metrics.get("test"):
-        say(f"\n{headline(task, metrics['data'])}; {test['points']:,} points")
-        figures = {"rmse": ".3f", "nrmse": ".4f", "pinball": ".3f", "coverage": ".1%"}
-        labels = {"model": "forecast", "persistence": "persistence", "ratio": "ratio"}
+    if groups and test["groups"]:
+        pairs = [(row, figure) for row in ("model", "persistence") for figure in ("nrmse", "nrmse_deviation")]
         show_table(
-            ["", "RMSE", "NRMSE", "Pinball loss", "90 % coverage"],
+            ["Service, mobility", "Logs", "NRMSE mean", "deviation", "Persistence mean", "deviation"],
             [
-                [label]
-                + [_cell(test[row].get(name), ".3f" if row == "ratio" else style) for name, style in figures.items()]
-                for row, label in labels.items()
+                [name, str(group["logs"]), *(f"{group[row][figure]:.4f}" for row, figure in pairs)]
+                for name, group in test["groups"].items()
             ],
         )
-        if test["groups"]:
-            show_table(
-                ["Service, mobility", "Logs", "NRMSE mean", "deviation", "Persistence mean", "deviation"],
-                [
-                    [name, str(group["logs"])]
-                    + [
-                        f"{group[row][figure]:.4f}"
-                        for row in ("model", "persistence")
-                        for figure in ("nrmse", "nrmse_deviation")
-                    ]
-                    for name, group in test["groups"].items()
-                ],
-            )
-    if metrics.get("trust") == 0:
-        say("Held-out rows did not show the network to beat persistence, so the forecast is the last reading.")
-    for name, ahead in metrics.get("next", {}).items():
-        told = (
-            "{forecast:.2f} (90 % interval {lower:.2f} to {upper:.2f})".format(**ahead)
-            if ahead
-            else "none, as the last window spans a gap or has no reading"
-        )
-        say(f"Next {task.target.upper()}, {task.horizon} after the last row of {name}: {told}")
 
 
 def _cell(value: float | None, style: str) -> str:

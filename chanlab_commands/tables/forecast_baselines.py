@@ -10,6 +10,7 @@ from chanlab_commands.tables.study import Study
 from chanlab_commands.tables.writing import Table
 from chanlab_common.errors import require
 from chanlab_common.figures import new_figure
+from tsforecast.evaluation import LOG
 from tsforecast.forecasters import FORECASTERS
 from tsforecast.options import PER_LOG_EPOCHS
 
@@ -33,7 +34,7 @@ def table(study: Study, root: Path) -> Table:
     ]
     results = bench.run(tasks)
     tables = {
-        name: each.table.set_index(["log", "row"])
+        name: each.table.set_index([*LOG, "row"])
         for name, each in zip(names, results, strict=True)
         if each.table is not None
     }
@@ -61,7 +62,7 @@ def table(study: Study, root: Path) -> Table:
         axis.margins(x=0.25)
         axis.locator_params(axis="x", nbins=4)
     notes = [
-        f"Scored on the {len(shared):,} test points that all share, in {shared.unique('log').size} of "
+        f"Scored on the {len(shared):,} test points that all share, in {shared.droplevel('row').nunique()} of "
         f"{len(bench.logs().usable)} logs. Pooled methods train on all, and rmse_ratio_all_logs scores them there.",
         '"paper" is its best choice: MTF, the shallow CNN and the quantile loss. A tree\'s leaves count as parameters.',
     ]

@@ -8,16 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from chanlab_commands.forecast.sources import load_logs
 from chanlab_commands.tables.cells import Cell, run_cells
 from chanlab_commands.tables.study import Study
+from chanlab_commands.terminal import progress_bar
 from chanlab_common.errors import InputError, MissingExtra, require
 from chanlab_common.registry import find, identity
 from chanlab_common.storage.model_files import fingerprint
-from tsforecast.evaluation import group_of, nrmse_by_log, scores
+from tsforecast.evaluation import LOG, group_of, nrmse_by_log, scores
 from tsforecast.forecasters import FORECASTERS
 from tsforecast.logs.reader import Reading
-from tsforecast.logs.sources import Logs, load_logs
+from tsforecast.logs.sources import Logs
 from tsforecast.options import PER_LOG_EPOCHS, Task
+from tsforecast.pooled_training import EPOCHS
 from tsforecast.windows import TEST_FROM, Pool
 
 
@@ -71,7 +74,7 @@ class Bench:
 
     def sample(self) -> set[str]:
         """The logs that get models of their own: those nearest to the median length of each service and mobility."""
-        lengths = pd.Series({log.name: len(log.values) for log in self.logs().usable})
+        lengths = pd.Series({log.label: len(log.values) for log in self.logs().usable})
         groups = lengths.index.map(group_of)
         distance = (lengths - lengths.groupby(groups).transform("median")).abs()
         wanted = (self.budget.logs_per_group or len(lengths)) * max(1, 6 // groups.nunique())
@@ -94,16 +97,19 @@ class Bench:
         name = ", ".join(filter(None, (task.recipe, task.target, task.transform, task.cnn, task.loss)))
         key = asdict(task) | {"recipe": identity(task.recipe, FORECASTERS)}
         try:
-            logs = self.logs(task.target)
+            logs = self.logs(task.name)
         except InputError as error:
             return _note(name, key, str(error))
         if task.recipe in PER_LOG_EPOCHS:
             sample = self.sample()
-            logs = logs._replace(usable=[log for log in logs.usable if log.name in sample] or logs.usable[:1])
+            logs = logs._replace(usable=[log for log in logs.usable if log.label in sample] or logs.usable[:1])
         pool = Pool(logs.usable)
-        key["data"] = [[log.name for log in pool.logs], fingerprint(pool.values, *(log.file_rows for log in pool.logs))]
+        key["data"] = [
+            [log.label for log in pool.logs],
+            fingerprint(pool.values, *(log.file_rows for log in pool.logs)),
+        ]
         windows = np.minimum(TEST_FROM * pool.lengths, task.train_windows or np.inf).sum()
-        seconds = 8 + windows * (task.epochs or 14) * SECONDS_A_WINDOW.get(task.cnn or task.recipe, 1e-5)
+        seconds = 8 + windows * (task.epochs or EPOCHS) * SECONDS_A_WINDOW.get(task.cnn or task.recipe, 1e-5)
         return Cell(name, key, _forecasting(logs, task), seconds)
 
 
@@ -120,8 +126,9 @@ def _forecasting(logs: Logs, task: Task) -> Callable[[Path], dict[str, Any]]:
             raise
         except InputError as error:
             return {"note": str(error)}
-        outcome = forecaster.run(pool, task, folder)
-        return outcome.facts | {"table": outcome.table.to_dict("list")}
+        with progress_bar("training") as progress:
+            outcome = forecaster.run(pool, task, folder, progress)
+        return outcome.facts | {"table": outcome.table.drop(columns="time").to_dict("list")}
 
     return compute
 
@@ -130,7 +137,7 @@ def figures_of(table: pd.DataFrame) -> dict[str, Any]:
     """A `forecast_table`'s scores, with persistence's on the same points."""
     ours, last = scores(table), table.assign(forecast=table["persistence"])
     rmse = scores(last)["rmse"]
-    counts = {"logs": table["log"].nunique(), "points": len(table)}
+    counts = {"logs": len(table[LOG].drop_duplicates()), "points": len(table)}
     return (
         ours
         | counts

@@ -3,16 +3,16 @@
 import numpy as np
 import scipy.signal
 
-from tsforecast.columns import TARGETS
-from tsforecast.logs.log import Log, make_rows
+from tsforecast.logs.log import Log
+from tsforecast.logs.schema import STANDARD, THROUGHPUT
 
 
-def simulate_logs(seed: int = 0, count: int = 12, rows: int = 1200) -> list[Log]:
-    """Logs at one row a second, alternately static and driving."""
-    return [_simulate(np.random.default_rng([seed, index]), index, rows) for index in range(count)]
+def simulate_logs(seed: int = 0, count: int = 12, rows: int = 1200, throughput: bool = False) -> list[Log]:
+    """Logs at one row a second, alternately static and driving: the radio indicators, and perhaps throughput."""
+    return [_simulate(np.random.default_rng([seed, index]), index, rows, throughput) for index in range(count)]
 
 
-def _simulate(random: np.random.Generator, index: int, rows: int) -> Log:
+def _simulate(random: np.random.Generator, index: int, rows: int, throughput: bool) -> Log:
     driving = index % 2 == 1
 
     def wander(deviation: float, seconds: float) -> np.ndarray:
@@ -34,7 +34,12 @@ def _simulate(random: np.random.Generator, index: int, rows: int) -> Log:
     # A phone refreshes its readings every two or three seconds, and repeats them in between.
     refreshes = np.cumsum([0, *random.integers(2, 4, size=rows)])
     held = refreshes[np.searchsorted(refreshes, np.arange(rows), side="right") - 1]
-    values = make_rows(**{name: np.round(series[held]) for name, series in readings.items()}, elapsed=1.0)
+    logged = {name: np.round(series[held]) for name, series in readings.items()}
+    if throughput:  # downloads of 12 s, with a pause between them
+        logged["throughput"] = 5 * readings["cqi"] * np.exp(wander(0.25, 5)) * (np.arange(rows) % 15 < 12)
+        logged["downlink"] = np.round(1000 * logged["throughput"])
+    schema = STANDARD.with_fields(*[THROUGHPUT] * throughput)
+    values, sources = schema.rows(**logged, elapsed=1.0), {field: field for field in logged}
     service = ("Download", "Netflix", "Amazon_Prime")[index // 2 % 3]
     name = f"simulated/{service}/{'Driving' if driving else 'Static'}/{index:02d}"
-    return Log(name, values, np.arange(rows), {field: field for field in TARGETS})
+    return Log(name, values, np.arange(rows), sources, schema, times=np.arange(rows, dtype=float))

@@ -20,6 +20,7 @@ from chanlab_common.errors import require
 from chanlab_common.optimizers import adam, with_traced
 from chanlab_common.training import Loss, Variables, fit, out_of_patience
 from tsforecast.forecast import Forecast
+from tsforecast.horizons import rows_of
 from tsforecast.images import stack_images
 from tsforecast.logs.log import Log
 from tsforecast.losses import QUANTILES, mean_squared_error, pinball
@@ -66,13 +67,13 @@ def learning_rate(epochs: float, per_epoch: int) -> optax.Schedule:
 
 def split(log: Log, task: Task) -> tuple[Points, Points]:
     """The log's training and test points. Training keeps targets that became zero; scoring does not."""
-    pool, horizon = Pool([log]), task.horizon
+    pool, horizon = Pool([log]), rows_of(task.horizons[0])
     points = pool.all_points(horizon)
     train, test = pool.between(points, 0, TEST_FROM, horizon), pool.between(points, TEST_FROM, 1, horizon)
-    readings = pd.Series(log.column(task.target))
+    readings = pd.Series(log.column(task.name))
     test = test.where(readings.notna().to_numpy()[test.end + horizon] & readings.ffill().notna().to_numpy()[test.end])
     require(len(train.end), f"too few rows: {len(readings)} leave no {WINDOW}-sample window to train on")
-    require(len(test.end), f"its last 20 % holds no valid {task.target.upper()} to test on")
+    require(len(test.end), f"its last 20 % holds no valid {log.schema[task.name].label} to test on")
     return jax.tree.map(lambda field: field[-(task.train_windows or 0) :], train), test
 
 
@@ -80,7 +81,7 @@ def forecast_log(log: Log, task: Task, progress: Progress = no_progress) -> tupl
     """Train on the first 80 % of one log's windows, and forecast the rest."""
     task = task.filled()
     (train, test), design = split(log, task), design_of(task)
-    series = np.nan_to_num(log.column(task.target))
+    series = np.nan_to_num(log.column(task.name))
     mean, deviation = past_moments(series)
     windows = np.lib.stride_tricks.sliding_window_view(series, WINDOW)
 
@@ -88,7 +89,7 @@ def forecast_log(log: Log, task: Task, progress: Progress = no_progress) -> tupl
         return Inputs(windows[ends - (WINDOW - 1)], mean[ends], deviation[ends])
 
     def examples(ends: np.ndarray) -> tuple[Inputs, np.ndarray]:
-        return inputs(ends), (series[ends + task.horizon] - mean[ends]) / deviation[ends]
+        return inputs(ends), (series[ends + train.ahead[0]] - mean[ends]) / deviation[ends]
 
     variables = _train(design, task, train.end, examples, progress)
     if task.recipe == "lstm":  # its state runs on through every window, scored or not
@@ -97,7 +98,7 @@ def forecast_log(log: Log, task: Task, progress: Progress = no_progress) -> tupl
     else:
         outputs = _predict_all(design, variables, inputs(test.end))
     outputs = np.sort(outputs * deviation[test.end, None] + mean[test.end, None], axis=1)
-    last = pd.Series(log.column(task.target)).ffill().to_numpy()[test.end]
+    last = pd.Series(log.column(task.name)).ffill().to_numpy()[test.end]
     lower, median, upper = np.full((3, len(last)), np.nan, np.float32) if task.loss == "mse" else outputs.T
     return test, Forecast(outputs[:, 0] if task.loss == "mse" else median, lower, median, upper, last)
 
@@ -143,7 +144,7 @@ def _train(
         math.ceil(epochs * per_epoch),
         every=per_epoch if held else 10 * per_epoch,
         progress=progress,
-        data_parallel=False,
+        devices=jax.local_devices()[:1],
         **early_stopping,
     ).best
 

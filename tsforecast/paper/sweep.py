@@ -10,8 +10,7 @@ import jax
 import numpy as np
 import pandas as pd
 
-from chanlab_commands.terminal import progress_bar
-from chanlab_common.batches import workers
+from chanlab_common.batches import Progress, no_progress, workers
 from chanlab_common.errors import InputError, reading, require
 from chanlab_common.storage.files import atomic_path
 from tsforecast import paper
@@ -31,27 +30,29 @@ def untrainable(pool: Pool, task: Task) -> dict[str, str]:
         try:
             paper.split(log, task)
         except InputError as error:
-            causes[log.name] = str(error)
+            causes[log.label] = str(error)
     return causes
 
 
-def sweep(logs: Sequence[Log], task: Task, folder: Path) -> tuple[pd.DataFrame, np.ndarray]:
+def sweep(
+    logs: Sequence[Log], task: Task, folder: Path, progress: Progress = no_progress
+) -> tuple[pd.DataFrame, np.ndarray]:
     """All logs' `forecast_table`, and persistence's (point, quantile) offsets, from each log's training rows."""
-    _train_missing({folder / f"{index}.npy": log for index, log in enumerate(logs)}, task)
+    _train_missing({folder / f"{index}.npy": log for index, log in enumerate(logs)}, task, progress)
     tables, offsets = [], []
     for index, log in enumerate(logs):
         path = folder / f"{index}.npy"
         with reading(path, "stored forecast (delete it to train this log again)"):
             result = Forecast(*np.load(path, allow_pickle=False))
         train, test = paper.split(log, task)
-        tables.append(forecast_table(Pool([log]), test, result, task.target, task.horizon))
-        readings = pd.Series(log.column(task.target))
-        changes = (readings.shift(-task.horizon) - readings.ffill()).iloc[train.end]
+        tables.append(forecast_table(Pool([log]), test, result, task.name, task.horizons[0]))
+        readings = pd.Series(log.column(task.name))
+        changes = (readings.shift(-train.ahead[0]) - readings.ffill()).iloc[train.end]
         offsets.append(np.tile(changes.quantile(QUANTILES).fillna(0), (len(test.end), 1)))
     return pd.concat(tables, ignore_index=True), np.concatenate(offsets)
 
 
-def _train_missing(logs: dict[Path, Log], task: Task) -> None:
+def _train_missing(logs: dict[Path, Log], task: Task, progress: Progress) -> None:
     """Train a log on each core, the longest first: these small networks cannot fill two cores each."""
     left = sorted((path for path in logs if not path.exists()), key=lambda path: -len(logs[path].values))
     windows = {path: len(paper.split(logs[path], task)[0].end) for path in left}
@@ -70,7 +71,7 @@ def _train_missing(logs: dict[Path, Log], task: Task) -> None:
         with atomic_path(path) as scratch:
             np.save(scratch, np.stack(result))
 
-    with progress_bar(f"training {len(left)} models") as progress, ExitStack() as cleanup:
+    with ExitStack() as cleanup:
         pool = ThreadPoolExecutor(workers())
         cleanup.callback(pool.shutdown, cancel_futures=True)
         cleanup.callback(stopped.set)

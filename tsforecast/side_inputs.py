@@ -1,18 +1,20 @@
-"""The side inputs: what a min-max image of one indicator loses."""
+"""Features of one window of standard rows, for the regressions and for the networks that release 0.2 stored."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from tsforecast.columns import COLUMNS, FIELDS
-from tsforecast.windows import WINDOW, usual_step
+from tsforecast.columns import FIELDS
+from tsforecast.pooled.features import USUAL
+from tsforecast.windows import WINDOW
 
 SIGNALS = FIELDS.index("speed")
 """The fields before this one are radio measurements."""
 RECENT = 8
 MEMORIES = (3, 8, 32)
 
-_CENTRE, _SPREAD = np.array([(column.centre, column.spread) for column in COLUMNS.values()], np.float32)[:SIGNALS].T
+_CENTRE, _SPREAD = np.array(list(USUAL.values()), np.float32).T
 _AGE = np.arange(WINDOW)[::-1]
 _AVERAGES = np.exp(-_AGE / np.array(MEMORIES)[:, None]).astype(np.float32)
 _AVERAGES /= _AVERAGES.sum(axis=1, keepdims=True)
@@ -59,3 +61,21 @@ def side_inputs(window: Array, filled: Array) -> Array:
         _AVERAGES[:, 1:] @ handover * 4,
     ]
     return jnp.concatenate([part.ravel().astype(jnp.float32) for part in parts])
+
+
+def usual_step(window: Array) -> Array:
+    """The median seconds between a (WINDOW, field) window's rows; 1 where the log has no times."""
+    steps = jnp.abs(jnp.nan_to_num(window[1:, -1], nan=1))
+    # Counting is much quicker than sorting on a CPU.
+    at_or_above_median = jnp.sum(steps <= steps[:, None], axis=1) > len(steps) // 2
+    return jnp.min(jnp.where(at_or_above_median, steps, jnp.inf))
+
+
+def carry_forward(window: Array) -> Array:
+    """Fill each missing reading of a (row, field) window with the one before; at the start, with the first.
+
+    A field with no reading stays NaN.
+    """
+    present = jnp.isfinite(window)
+    latest = jax.lax.associative_scan(jnp.maximum, jnp.where(present, jnp.arange(len(window))[:, None], -1))
+    return jnp.take_along_axis(window, jnp.where(latest < 0, jnp.argmax(present, axis=0), latest), axis=0)

@@ -1,0 +1,1 @@
+"""The shipped model: the simulator that it learns from, and its training."""
