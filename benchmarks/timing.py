@@ -10,10 +10,6 @@ import jax
 import numpy as np
 import torch
 
-from chanlab_common.batch_norm import BatchNorm
-from chanlab_common.convolution import Conv
-from tsforecast.networks.layers import PooledConv
-
 ROUNDS, ROUND_SECONDS = 5, 0.15
 
 
@@ -61,17 +57,20 @@ def in_both_layouts(make: Callable[[], torch.nn.Module], maps: np.ndarray) -> It
 
 def copy_weights(network: nn.Module, variables: Any, arguments: tuple, twin: torch.nn.Module) -> torch.nn.Module:
     """Fill the twin's layers with the variables of the network's, in the order in which it calls them."""
-    layers = []
+    layers = {}
 
     def note(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
-        if isinstance(context.module, Conv | PooledConv | BatchNorm | nn.Dense) and context.method_name == "__call__":
-            layers.append({name: leaf for each in context.module.variables.values() for name, leaf in each.items()})
+        if (
+            isinstance(module := context.module, nn.Conv | nn.BatchNorm | nn.Dense)
+            and context.method_name == "__call__"
+        ):
+            layers[module.path] = {name: leaf for each in module.variables.values() for name, leaf in each.items()}
         return call(*args, **kwargs)
 
     with nn.intercept_methods(note):
         jax.eval_shape(lambda: network.apply(variables, *arguments))
     names = {"kernel": "weight", "scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
-    for ours, theirs in zip(layers, (each for each in twin.modules() if hasattr(each, "weight")), strict=True):
+    for ours, theirs in zip(layers.values(), (each for each in twin.modules() if hasattr(each, "weight")), strict=True):
         for name, leaf in ours.items():
             target = getattr(theirs, names[name]).data
             values = torch.tensor(np.array(leaf))

@@ -7,6 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from chanlab_common.compilation import as_defined
+
 
 def count_parameters(variables: dict[str, Any]) -> int:
     return sum(leaf.size for leaf in jax.tree.leaves(variables["params"]))
@@ -17,7 +19,8 @@ def count_macs(function: Callable[[Any], Any], shape: tuple[int, ...], dtype: An
 
     Matrix products and convolutions count, the latter by their definition, however they are computed.
     """
-    one, two = (jax.make_jaxpr(function)(jax.ShapeDtypeStruct((rows, *shape), dtype)) for rows in (1, 2))
+    with as_defined(True):
+        one, two = (jax.make_jaxpr(function)(jax.ShapeDtypeStruct((rows, *shape), dtype)) for rows in (1, 2))
     return _macs(two) - _macs(one)
 
 
@@ -26,13 +29,14 @@ def _macs(program: Any) -> int:
     for equation in program.eqns:
         shapes, options = [operand.aval.shape for operand in equation.invars], equation.params
         if equation.primitive.name == "dot_general":
-            result, contracted = equation.outvars[0].aval, options["dimension_numbers"][0][0]
-            each = math.prod(shapes[0][axis] for axis in contracted)
-            total += result.size * each * (4 if result.dtype.kind == "c" else 1)
-        elif str(options.get("name")).startswith("convolve"):  # a jitted function of (maps, kernel)
-            total += equation.outvars[0].aval.size * math.prod(shapes[1][:3])
+            each = math.prod(shapes[0][axis] for axis in options["dimension_numbers"][0][0])
+        elif equation.primitive.name == "conv_general_dilated":
+            each = math.prod(shapes[1]) // shapes[1][options["dimension_numbers"].rhs_spec[0]]
         else:
             total += options.get("length", 1) * sum(
                 _macs(inner) for inner in options.values() if hasattr(inner, "eqns")
             )
+            continue
+        result = equation.outvars[0].aval
+        total += result.size * each * (4 if result.dtype.kind == "c" else 1)
     return total

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jax import Array
 
-from chanlab_common.convolution.products import apart, product, transposed
+from chanlab_common.convolution.products import apart, at_each_point, product
 
 PHASES = 2 * np.pi / 3 * np.arange(3)
 """A complex product becomes three real ones, of projections on axes 120 degrees apart."""
@@ -27,8 +27,7 @@ def spectral(maps: Array, kernel: Array) -> Array:
     (inputs, outputs), samples, pairs = kernel.shape[2:], maps.shape[-1], len(signal.across)
     waves = product(signal.down, apart(lambda: maps.transpose(1, 2, 0, 3)).reshape(maps.shape[1], -1))
     spectrum = product(signal.across, waves.reshape(pairs, -1, inputs * samples)).reshape(-1, inputs, samples)
-    response = product(taps, transposed(kernel).reshape(-1, outputs * inputs)).reshape(-1, outputs, inputs)
-    waves = product(back.across.mT, product(response, spectrum).reshape(pairs, -1, outputs * samples))
+    waves = product(back.across.mT, at_each_point(taps, kernel, spectrum).reshape(pairs, -1, outputs * samples))
     rows = product(back.down.T, waves.reshape(2 * pairs, -1))
     return rows.reshape(len(rows), -1, outputs, samples).transpose(2, 0, 1, 3)
 

@@ -4,7 +4,7 @@ Along one axis, 6 entries x give a tile of 4 outputs as A^T (G k * B x). Maps ar
 transformed ones (point, point, channel, tile, tile, sample).
 """
 
-from functools import partial, reduce
+from functools import reduce
 from itertools import starmap
 
 import jax
@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from chanlab_common.convolution.products import apart, product
+from chanlab_common.convolution.products import adjoints, apart, at_each_point
 
 TAPS, TILE, POINTS = 3, 4, (0, 1, -1, 2, -2)
 
@@ -35,29 +35,25 @@ def winograd(maps: Array, kernel: Array) -> Array:
     """The correlation of maps, whose sides are multiples of `TILE`, with a (3, 3, in, out) kernel."""
     inputs, outputs = kernel.shape[2:]
     points = _into_tiles(maps, "inputs")
-    response = product(np.kron(G, G).astype(kernel.dtype), kernel.mT.reshape(TAPS**2, -1)).reshape(-1, outputs, inputs)
-    products = product(response, points.reshape(len(response), inputs, -1))
+    products = at_each_point(np.kron(G, G), kernel, points.reshape(len(G) ** 2, inputs, -1))
     return _out_of_tiles(products.reshape(*points.shape[:2], outputs, *points.shape[3:]), "outputs")
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(1,))
-def _into_tiles(maps: Array, side: str) -> Array:
+def _cut(maps: Array, side: str) -> Array:
     channels, _, width, samples = maps.shape
     by_rows = _mix(maps.reshape(channels, -1, TILE, width, samples), BLOCKS[side], source=2, along=1, target=0)
     return _mix(by_rows.reshape(*by_rows.shape[:3], -1, TILE, samples), BLOCKS[side], source=4, along=3, target=1)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(1,))
-def _out_of_tiles(points: Array, side: str) -> Array:
-    """The transpose of `_into_tiles`."""
+def _join(points: Array, side: str) -> Array:
+    """The transpose of `_cut`."""
     blocks = {-ahead: block.T for ahead, block in BLOCKS[side].items()}
     by_rows = _mix(points, blocks, source=1, along=3, target=4)
     maps = _mix(by_rows.reshape(*by_rows.shape[:3], -1, points.shape[-1]), blocks, source=0, along=1, target=2)
     return maps.reshape(len(maps), -1, *maps.shape[3:])
 
 
-_into_tiles.defvjp(lambda x, side: (_into_tiles(x, side), None), lambda side, _, dy: (_out_of_tiles(dy, side),))
-_out_of_tiles.defvjp(lambda x, side: (_out_of_tiles(x, side), None), lambda side, _, dy: (_into_tiles(dy, side),))
+_into_tiles, _out_of_tiles = adjoints(_cut, _join)
 
 
 def _mix(array: Array, blocks: dict[int, np.ndarray], source: int, along: int, target: int) -> Array:

@@ -12,19 +12,20 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from chanlab_common.batch_norm import BatchNorm
 from chanlab_common.convolution import Conv
 from chanlab_common.convolution.products import transposed
 
 activation = partial(nn.leaky_relu, negative_slope=0.3)
-glorot = nn.initializers.glorot_uniform()
+glorot, constant = nn.initializers.glorot_uniform(), nn.initializers.constant
 QUIET = 0.1
 """The starting gain before the sigmoid, which would otherwise swamp a sparse channel."""
 
 
 def passing(gain: float) -> Any:
     """An initialiser of kernels that multiply each channel by `gain`."""
-    return lambda key, shape: jnp.zeros(shape).at[shape[0] // 2, shape[1] // 2].set(gain * jnp.eye(*shape[2:]))
+    return lambda key, shape, dtype: (
+        jnp.zeros(shape, dtype).at[shape[0] // 2, shape[1] // 2].set(gain * jnp.eye(*shape[2:], dtype=dtype))
+    )
 
 
 class Autoencoder(nn.Module):
@@ -57,15 +58,16 @@ class Autoencoder(nn.Module):
 class CsiNet(Autoencoder):
     """One 3x3 layer in the encoder, and two RefineNet blocks in the decoder. Layers are numbered as in Keras.
 
-    As in the published weights, batch normalisation keeps its statistics by delay tap, not by channel.
+    As in the first published weights, batch normalisation keeps its statistics by delay tap, unless `by_channel`.
     """
+
+    by_channel: bool = False
 
     @nn.nowrap
     def layer(self, number: int, features: int, maps: Array, training: bool) -> Array:
         maps = Conv(features, (3, 3), kernel_init=passing(1) if number == 1 else glorot, name=f"conv2d_{number}")(maps)
-        return BatchNorm(2, 1e-3, start_scale=0 if number in (4, 7) else 1, name=f"batch_normalization_{number}")(
-            maps, training
-        )
+        axis, scale = 0 if self.by_channel else 2, constant(0 if number in (4, 7) else 1)
+        return nn.BatchNorm(not training, axis, 0.9, 1e-3, scale_init=scale, name=f"batch_normalization_{number}")(maps)
 
     def before(self, maps: Array, training: bool) -> Array:
         return activation(self.layer(1, 2, maps, training))
@@ -90,7 +92,8 @@ class Branch(nn.Module):
     def __call__(self, maps: Array, training: bool) -> Array:
         for index, kernel in enumerate(self.kernels):
             convolve = Conv(self.features, kernel, use_bias=False, kernel_init=self.kernel_init)
-            maps = BatchNorm(start_scale=self.start_scale)(convolve(activation(maps) if index else maps), training)
+            norm = nn.BatchNorm(not training, axis=0, momentum=0.9, scale_init=constant(self.start_scale))
+            maps = norm(convolve(activation(maps) if index else maps))
         return maps
 
 

@@ -1,4 +1,4 @@
-"""Each case is a process of its own, since JAX fixes its devices at the start."""
+"""Each case with several devices is a process of its own, since JAX fixes its devices at the start."""
 
 import json
 import os
@@ -10,13 +10,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-# A network with batch norm and dropout, on a loss that is no mean over samples. It stops at STOP, as if killed.
+from chanlab_commands.csi.train_prvnet import main as train_prvnet
+from chanlab_commands.forecast.forecast_cqi import main as forecast_cqi
+
+ROOT = Path(__file__).parents[2]
+
+# A network with batch norm and dropout, on a loss that is no mean over samples.
 PROGRAM = """
 import json, os, sys
 from pathlib import Path
 import flax.linen as nn, jax, jax.numpy as jnp, numpy as np, optax
 from chanlab_common.storage.checkpoints import Checkpoints
-from chanlab_common.batch_norm import BatchNorm
 from chanlab_common.convolution import Conv
 from chanlab_common.devices import join_cluster, shard
 from chanlab_common.training import fit
@@ -27,7 +31,7 @@ if "JAX_COORDINATOR_ADDRESS" in os.environ:
 class Network(nn.Module):
     @nn.compact
     def __call__(self, images):
-        maps = nn.relu(BatchNorm()(Conv(3, (3, 3), use_bias=False)(images.transpose(3, 1, 2, 0)), True))
+        maps = nn.relu(nn.BatchNorm(False, axis=0)(Conv(3, (3, 3), use_bias=False)(images.swapaxes(0, 3))))
         return nn.Dense(1)(nn.Dropout(0.2, deterministic=False)(maps.mean((1, 2)).T))[:, 0]
 
 def loss(variables, batch, key, step):
@@ -37,14 +41,17 @@ def loss(variables, batch, key, step):
 def batch_at(step):
     return np.random.default_rng(step).normal(size=(8, 4, 4, 2)).astype("f")
 
-key, steps = jax.random.key(0), []
-result = fit(
-    loss, optax.sgd(0.1, 0.5), jax.jit(Network().init)(key, batch_at(0)), batch_at, key, int(sys.argv[2]), every=5,
-    checkpoints=Checkpoints(Path(sys.argv[1])), progress=lambda done, total: steps.append(done),
-)
-weights = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(result.last)]).tolist()
-rows = len(jnp.asarray(shard(batch_at(0), jax.devices())).addressable_data(0))
-print(json.dumps({"weights": weights, "first": steps[0], "rows": rows, "records": len(result.history)}))
+def train(folder, total):
+    key, steps = jax.random.key(0), []
+    result = fit(
+        loss, optimizer, jax.jit(Network().init)(key, batch_at(0)), batch_at, key, int(total), every=5,
+        checkpoints=Checkpoints(Path(folder)), progress=lambda done, total: steps.append(done),
+    )
+    weights = np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(result.last)]).tolist()
+    rows = len(shard(batch_at(0), jax.devices()).addressable_data(0))
+    return {"weights": weights, "first": steps[0], "rows": rows, "records": len(result.history)}
+
+optimizer = optax.sgd(0.1, 0.5)
 """
 
 
@@ -74,14 +81,19 @@ def launch(arguments, processes=1, devices=1):
 
 
 def train(folder, steps, **layout):
-    return [json.loads(line) for line in launch(["-c", PROGRAM, folder, steps], **layout)]
+    return [
+        json.loads(line)
+        for line in launch(["-c", PROGRAM + "print(json.dumps(train(*sys.argv[1:])))", folder, steps], **layout)
+    ]
 
 
 def test_a_run_that_moves_between_device_counts_ends_where_one_device_does(tmp_path):
-    (alone,) = train(tmp_path / "alone", 15)
+    here = {"__name__": __name__}
+    exec(PROGRAM, here)
+    alone = here["train"](tmp_path / "alone", 15)
     (four,) = train(tmp_path / "moved", 5, devices=4)
     first, second = train(tmp_path / "moved", 10, processes=2)
-    (last,) = train(tmp_path / "moved", 15)
+    last = here["train"](tmp_path / "moved", 15)
     assert [(run["first"], run["rows"]) for run in (four, first, second, last)] == [(1, 2), (6, 4), (6, 4), (11, 8)]
     assert first == second and last["records"] == 3
     np.testing.assert_allclose(last["weights"], alone["weights"], atol=2e-5)
@@ -89,15 +101,13 @@ def test_a_run_that_moves_between_device_counts_ends_where_one_device_does(tmp_p
 
 def test_two_processes_train_prvnet_by_the_command_as_one_does(tmp_path, indoor):
     np.save(tmp_path / "h.npy", indoor[:200, :8, :4])
-    script = Path(__file__).parents[2] / "bin" / "train_prvnet.py"
     arguments = [
-        script,
         "--data",
-        tmp_path / "h.npy",
-        *(["--steps", "6", "--batch-size", "16", "--blocks", "0", "1", "--out"]),
+        str(tmp_path / "h.npy"),
+        *["--steps", "6", "--batch-size", "16", "--blocks", "0", "1", "--out"],
     ]
-    launch([*arguments, tmp_path / "one"])
-    printed = launch([*arguments, tmp_path / "two"], processes=2)
+    train_prvnet([*arguments, str(tmp_path / "one")])
+    printed = launch([ROOT / "bin/train_prvnet.py", *arguments, tmp_path / "two"], processes=2)
     assert "two" in printed[0] and "two" not in printed[1]
     one, two = (json.loads((tmp_path / name / "metrics.json").read_text()) for name in ("one", "two"))
     for ours, theirs in zip(one["history"]["training"], two["history"]["training"], strict=True):
@@ -105,10 +115,9 @@ def test_two_processes_train_prvnet_by_the_command_as_one_does(tmp_path, indoor)
 
 
 def test_a_model_of_one_log_is_the_same_with_several_devices(tmp_path):
-    root = Path(__file__).parents[2]
-    log = root / "tests/tsforecast/forms/headerless_cqi_column.csv"
-    arguments = [root / "bin/forecast_cqi.py", "--data", log, "--recipe", "paper", "--epochs", 1, "--train-windows", 64]
-    for devices in (1, 2):
-        launch([*arguments, "--out", tmp_path / str(devices)], devices=devices)
+    log = ROOT / "tests/tsforecast/forms/headerless_cqi_column.csv"
+    arguments = ["--data", str(log), *["--recipe", "paper", "--epochs", "1", "--train-windows", "64", "--out"]]
+    forecast_cqi([*arguments, str(tmp_path / "1")])
+    launch([ROOT / "bin/forecast_cqi.py", *arguments, tmp_path / "2"], devices=2)
     one, two = (np.loadtxt(tmp_path / name / "forecasts.csv", delimiter=",", skiprows=1, usecols=3) for name in "12")
     np.testing.assert_allclose(two, one, atol=0.02)

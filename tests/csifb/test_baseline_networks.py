@@ -1,15 +1,20 @@
 import json
+import shutil
 
+import flax.linen as nn
+import h5py
 import jax
 import numpy as np
 import pytest
 
 from chanlab_commands.csi.csi_codec import main as codec
 from chanlab_commands.csi.train_baseline import main as train
+from chanlab_common.compilation import quick_jit
 from chanlab_common.complexity import count_macs, count_parameters
 from chanlab_common.errors import InputError
+from chanlab_common.storage.checkpoints import variables_at
 from csifb.baselines import autoencoder
-from csifb.baselines.networks import CRNet
+from csifb.baselines.networks import CRNet, CsiNet
 from csifb.channel_files import read_channels
 from csifb.evaluation import evaluate, score
 
@@ -20,6 +25,92 @@ def test_the_published_csinet_weights(reference, size, nmse_db):
     channels = read_channels(reference / "csi/reference_indoor.mat")
     (result,) = evaluate(autoencoder.autoencoder_codec(model), channels, jax.random.key(0))
     assert result.nmse_db == pytest.approx(nmse_db, abs=0.05)
+
+
+class KerasChannelsLast(nn.Module):
+    """CsiNet as Keras runs it on (sample, angle, delay, real/imaginary) values."""
+
+    @nn.compact
+    def __call__(self, x):
+        def layer(x, features):
+            return nn.BatchNorm(True, epsilon=1e-3)(nn.Conv(features, (3, 3))(x))
+
+        x = nn.leaky_relu(layer(x, 2), 0.3)
+        x = nn.Sequential([nn.Dense(4), nn.Dense(2048)])(x.reshape(len(x), -1)).reshape(x.shape)
+        for _ in range(2):
+            x = nn.leaky_relu(x + layer(nn.leaky_relu(layer(nn.leaky_relu(layer(x, 8), 0.3), 16), 0.3), 2), 0.3)
+        return nn.sigmoid(nn.Conv(2, (3, 3))(x))
+
+
+def test_keras_weights_saved_channels_last(tmp_path, indoor, random):
+    values = np.stack([indoor[:2].real, indoor[:2].imag], axis=-1) + 0.5
+    shapes = jax.eval_shape(KerasChannelsLast().init, jax.random.key(0), values)
+    variables = jax.tree.map(lambda leaf: random.normal(leaf.ndim == 1, 0.1, leaf.shape).astype("f"), shapes)
+    kinds = {"Conv": "conv2d", "BatchNorm": "batch_normalization", "Dense": "dense"}
+    norm = {"scale": "gamma", "bias": "beta", "mean": "moving_mean", "var": "moving_variance"}
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for (_, layer, name), array in jax.tree.leaves_with_path(variables):
+            kind, number = layer.key.split("_")
+            group = f"{kinds[kind]}_{number}".removesuffix("_0")
+            file[f"{group}/{group}/{norm[name.key] if kind == 'BatchNorm' else name.key}:0"] = array
+    autoencoder.save_model(tmp_path, autoencoder.import_keras_csinet(tmp_path / "a.h5"))
+    codec = autoencoder.autoencoder_codec(autoencoder.load_model(tmp_path))
+    expected = (jax.jit(KerasChannelsLast().apply)(variables, values) - 0.5) @ np.array([1, 1j])
+    np.testing.assert_allclose(codec.decode(codec.encode(indoor[:2])), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("network", [CsiNet(5, 3, 6), CRNet(5, 3, 6)], ids=["csinet", "crnet"])
+def test_jit_vmap_and_both_derivatives_pass_through_the_codec(random, network):
+    shapes = jax.eval_shape(lambda: autoencoder.random_variables(jax.random.key(0), network))
+    variables = jax.tree.map(lambda leaf: random.normal(leaf.ndim == 1, 0.2, leaf.shape).astype("f"), shapes)
+    codec = autoencoder.autoencoder_codec(autoencoder.Model(variables, network))
+    channels, direction = (random.normal(size=(2, 2, 5, 3, 2)) @ [1, 1j]).astype("complex64")
+
+    @quick_jit
+    def transformed(codec):
+        def along(distance):
+            return jax.vmap(lambda channel: codec.decode(codec.encode(channel)))(channels + distance * direction).real
+
+        estimates, tangents = jax.jvp(along, (0.0,), (1.0,))
+        return estimates, tangents.sum(), jax.grad(lambda distance: along(distance).sum())(0.0)
+
+    estimates, forward, reverse = jax.device_get(transformed(codec))
+    below, at, above = (codec.decode(codec.encode(channels + step * direction)).real for step in (-0.003, 0, 0.003))
+    np.testing.assert_allclose(estimates, at, atol=1e-5)
+    assert forward == pytest.approx(reverse, rel=1e-3)
+    assert forward == pytest.approx((above - below).sum() / 0.006, rel=0.05)
+
+
+def test_an_unfinished_run_of_version_0_2_loads_and_goes_on_to_its_result(stored, tmp_path):
+    shutil.copytree(stored / "unfinished-0.2", tmp_path, dirs_exist_ok=True)
+    like = jax.eval_shape(lambda: autoencoder.random_variables(jax.random.key(0), CsiNet(4, 4, 8)))
+    with pytest.raises(InputError, match="stored no names"):
+        variables_at(tmp_path / "checkpoints", 4)
+    loaded = variables_at(tmp_path / "checkpoints", 4, like)
+    assert loaded["params"]["conv2d_1"]["kernel"][1, 1] == pytest.approx(np.eye(2), abs=0.01)
+    train(
+        [
+            *[
+                "--steps",
+                "8",
+                "--batch-size",
+                "8",
+                "--antennas",
+                "4",
+                "--taps",
+                "4",
+                "--samples",
+                "64",
+                "16",
+                "16",
+                "--out",
+            ],
+            str(tmp_path),
+        ]
+    )
+    history = json.loads((tmp_path / "metrics.json").read_text())["history"]["training"]
+    expected = json.loads((stored / "unfinished-0.2-history.json").read_text())
+    assert history[:4] == expected[:4] and history[-1] == pytest.approx(expected[-1], rel=1e-3, abs=1e-4)
 
 
 def test_other_files_are_no_keras_weights(tmp_path):

@@ -1,4 +1,7 @@
-"""Image networks. Each maps (sample, height, width, channel) images to (sample, outputs)."""
+"""Image networks. Each maps (sample, height, width, channel) images to (sample, outputs).
+
+Between convolutions, maps are (channel, height, width, sample); see `chanlab_common.convolution`.
+"""
 
 from collections.abc import Callable
 
@@ -6,9 +9,8 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
 
-from chanlab_common.batch_norm import BatchNorm
 from chanlab_common.convolution import Conv
-from tsforecast.networks.layers import PooledConv, dropout
+from tsforecast.networks.layers import dropout, max_pool
 
 
 class ShallowCNN(nn.Module):
@@ -18,11 +20,11 @@ class ShallowCNN(nn.Module):
 
     @nn.compact
     def __call__(self, images: Array, training: bool) -> Array:
-        maps = images.transpose(3, 1, 2, 0)
-        for name in ("Conv_0", "Conv_1"):
-            maps = nn.relu(PooledConv(32, name=name)(maps))
+        maps = images.swapaxes(0, 3)
+        for _ in range(2):
+            maps = nn.relu(max_pool(Conv(32, (5, 5), padding="VALID")(maps)))
             maps = dropout(self.make_rng("dropout"), maps, 0.25, per_draw=4) if training else maps
-        return nn.Dense(self.outputs)(maps.transpose(3, 1, 2, 0).reshape(len(images), -1))
+        return nn.Dense(self.outputs)(maps.swapaxes(0, 3).reshape(len(images), -1))
 
 
 class ResNet20(nn.Module):
@@ -33,10 +35,10 @@ class ResNet20(nn.Module):
     @nn.compact
     def __call__(self, images: Array, training: bool) -> Array:
         def layer(inputs: Array, width: int, stride: int = 1) -> Array:
-            convolve = Conv(width, (3, 3), stride, use_bias=False, kernel_init=nn.initializers.he_normal())
-            return BatchNorm()(convolve(inputs), training)
+            convolve = Conv(width, (3, 3), stride, padding=1, use_bias=False, kernel_init=nn.initializers.he_normal())
+            return nn.BatchNorm(not training, axis=0, momentum=0.9)(convolve(inputs))
 
-        maps = nn.relu(layer(images.transpose(3, 1, 2, 0), 16))
+        maps = nn.relu(layer(images.swapaxes(0, 3), 16))
         for width in (16, 16, 16, 32, 32, 32, 64, 64, 64):
             added = width - len(maps)
             stride = 2 if added else 1

@@ -1,12 +1,11 @@
 """Dropout and pooling, in forms that are cheap on a CPU."""
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from chanlab_common.convolution import SPECTRAL_FROM_CHANNELS, convolve
+from chanlab_common.compilation import as_defined
 from chanlab_common.convolution.products import apart
 
 
@@ -24,50 +23,30 @@ def dropout(key: Array, values: Array, rate: float, per_draw: int = 1) -> Array:
     return values * kept.reshape(values.shape)
 
 
-class PooledConv(nn.Module):
-    """An unpadded 5x5 convolution and 2x2 max-pooling of (channel, height, width, sample) maps."""
-
-    features: int
-
-    @nn.compact
-    def __call__(self, maps: Array) -> Array:
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (5, 5, len(maps), self.features))
-        bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        return largest_of_four(convolve_corners(maps, kernel)) + bias[:, None, None, None]
-
-
-@jax.jit
-def convolve_corners(maps: Array, kernel: Array) -> Array:
-    """An unpadded convolution as (corner, channel, height / 2, width / 2, sample), by corner of each 2x2 patch."""
-    if len(maps) < SPECTRAL_FROM_CHANNELS:
-        # A kernel one larger, with stride 2, gives the corners as channels and copies a third as much.
-        moved = [
-            jnp.pad(kernel, ((down, 1 - down), (right, 1 - right), (0, 0), (0, 0))) for down, right in np.ndindex(2, 2)
-        ]
-        corners = convolve(maps, jnp.concatenate(moved, axis=-1), stride=2, padded=False)
-    else:
-        whole = convolve(maps, kernel, padded=False)
-        channels, height, width, samples = whole.shape
-        corners = whole.reshape(channels, height // 2, 2, width // 2, 2, samples).transpose(2, 4, 0, 1, 3, 5)
-    return corners.reshape(4, -1, *corners.shape[-3:])
+def max_pool(maps: Array) -> Array:
+    """`nn.max_pool(maps, (2, 2), (2, 2))`, for which XLA would take most of a training step."""
+    channels, height, width, samples = maps.shape
+    patches = maps[:, : height // 2 * 2, : width // 2 * 2].reshape(channels, height // 2, 2, width // 2, 2, samples)
+    return patches.max(axis=(2, 4)) if as_defined.value else _largest_of_four(patches)
 
 
 @jax.custom_vjp
-def largest_of_four(corners: Array) -> Array:
-    """The maximum over the first axis, whose gradient needs only the place. A tie goes to the first."""
-    return _largest_and_place(corners)[0]
+def _largest_of_four(patches: Array) -> Array:
+    """Its gradient needs only the place of the maximum. A tie goes to the first."""
+    return _largest_and_place(patches)[0]
 
 
-def _largest_and_place(corners: Array) -> tuple[Array, Array]:
-    first, second, third, fourth = corners
+def _largest_and_place(patches: Array) -> tuple[Array, Array]:
+    first, second, third, fourth = (patches[:, :, down, :, right] for down, right in np.ndindex(2, 2))
     top, bottom = jnp.maximum(first, second), jnp.maximum(third, fourth)
     return jnp.maximum(top, bottom), jnp.where(top >= bottom, second > first, 2 + (fourth > third)).astype(top.dtype)
 
 
 def _to_places(place: Array, cotangent: Array) -> tuple[Array]:
-    corner = np.arange(4, dtype=np.float32).reshape(4, *[1] * place.ndim)
+    place, cotangent = (jnp.expand_dims(array, (2, 4)) for array in (place, cotangent))
+    corner = np.arange(4, dtype=np.float32).reshape(2, 1, 2, 1)
     # Arithmetic, since XLA makes branches of a choice here, and no CPU predicts them.
     return (apart(lambda: cotangent * jnp.maximum(1 - jnp.abs(place - corner), 0)),)
 
 
-largest_of_four.defvjp(_largest_and_place, _to_places)
+_largest_of_four.defvjp(_largest_and_place, _to_places)
