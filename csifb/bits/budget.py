@@ -1,19 +1,14 @@
-"""What the codecs share: budgets, and work in blocks."""
+"""What the codecs in bits share: the limits of a budget, and the search for the step that fills it."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from chanlab_common.batches import Progress, map_blocks
 from chanlab_common.errors import require
-from csifb.codec import Codec
 
 MAX_BITS = 2**16 - 1
-BLOCK = 1024
 
 
 def check_bits(bits: int, least: int) -> None:
@@ -29,8 +24,3 @@ def finest_step(fits: Callable[[Array], Array], steps: int) -> Array:
         return jnp.where(fits(finer), finer, step)
 
     return jax.lax.fori_loop(0, steps.bit_length() - 1, bisect, jnp.int32(0))
-
-
-def blockwise_codec(encode: Callable[[Any], Any], decode: Callable[[Any], Any], progress: Progress) -> Codec:
-    """A codec that works on `BLOCK` samples at a time, so that its working memory does not grow with the file."""
-    return Codec(*(partial(map_blocks, function, size=BLOCK, progress=progress) for function in (encode, decode)))

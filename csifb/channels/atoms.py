@@ -9,6 +9,7 @@ exp(j pi x (N - 1) / N). That phase splits into a part of the grid, `grid_phase`
 which a *centred* gain absorbs. On a centred channel every atom is real.
 """
 
+import math
 from typing import Any
 
 import jax
@@ -20,23 +21,25 @@ from jax import Array
 def dirichlet(position: Any, bins: Any, period: int, xp: Any = jnp) -> Any:
     """sin(pi x) / (N sin(pi x / N)) at x = k - position, for N = period. `xp` is NumPy or its JAX twin.
 
-    `bins` lists the whole numbers k, each below N, or counts them from 0. Maps (...,) to (..., bin). Takes sines once a
-    path, not once an entry, through the angle-sum rule.
+    `bins` lists the whole numbers k, or counts them from 0. Maps (...,) to (..., bin).
     """
     bins = np.arange(bins, dtype=np.float32) if isinstance(bins, int) else bins
-    nearest = xp.round(position)
-    fraction, turn, wraps = position - nearest, np.pi / period, xp.floor(nearest / period)
-    at_peak = (nearest - wraps * period)[..., None] == bins
-    sine = xp.cos(turn * position)[..., None] * xp.sin(turn * bins)
-    sine -= xp.sin(turn * position)[..., None] * xp.cos(turn * bins)
-    numerator = xp.sin(np.pi * fraction) / period
-    tails = (numerator * _sign(nearest, xp))[..., None] * -_sign(bins, xp)
+    nearest = xp.round(position)[..., None]
+    fraction, whole = nearest - position[..., None], bins - nearest
+    wraps = xp.round(whole / period)
+    whole -= wraps * period
+    # With x = whole + fraction within half a period of 0, sin(pi x) is sin(pi fraction) but for its sign.
+    at_peak, offset = whole == 0, whole + fraction
+    ratio = xp.where(at_peak, 1, fraction) * _sinc(fraction) / (xp.where(at_peak, 1, offset) * _sinc(offset / period))
+    return ratio * _sign(whole + wraps * (period - 1), xp)
 
-    # The sum rule cancels badly at the peak, and so does the quotient's slope; a series serves there.
-    centred = xp.abs(fraction) < 0.02
-    series = 1 - (np.pi**2 - turn**2) * fraction**2 / 6
-    peak = xp.where(centred, series, numerator / xp.sin(turn * xp.where(centred, 1, fraction)))
-    return xp.where(at_peak, (peak * _sign(wraps * (period - 1), xp))[..., None], tails / xp.where(at_peak, 1, sine))
+
+def _sinc(x: Any) -> Any:
+    """sin(pi x) / (pi x) for |x| up to 3/4. A series has a slope at 0, and on a CPU is far quicker than a sine."""
+    square, total = x * x, 0.0
+    for power in range(12, -1, -2):
+        total = total * square + (-1) ** (power // 2) * math.pi**power / math.factorial(power + 1)
+    return total
 
 
 def _sign(whole: Any, xp: Any) -> Any:

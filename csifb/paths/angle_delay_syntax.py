@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from csifb.bits.arithmetic import NO_SYMBOL, SLACK_BITS, Unpacker, cumulative, pack, tabled_share, uniform_share
+from csifb.bits.arithmetic import NO_SYMBOL, SLACK_BITS, Unpacker, cumulative, tabled_share, uniform_share
 from csifb.paths.planes import DELAY_MARGIN
 from csifb.paths.report import MAX_PATHS, Report, Syntax, tabled_bits
 
@@ -19,8 +19,7 @@ GAP_EDGES = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48])
 
 
 class AngleDelaySyntax(Syntax):
-    steps = 128
-    zero_below = 0.0
+    steps, least_bits, zero_below = 128, 40, 0.0
 
     @property
     def limit(self) -> int:
@@ -47,13 +46,9 @@ class AngleDelaySyntax(Syntax):
     def write(self, reports: Report) -> np.ndarray:
         symbols = place_symbols(reports, np) | level_symbols(reports, np)
         shares = {name: tabled_share(code_tables()[name], *pair) for name, pair in symbols.items()}
-        counts = reports.n_paths[:, None]
         head = np.hstack([uniform_share(reports.step[:, None], self.steps), shares["top"], shares["anchor"]])
-        coarse = np.stack([shares["gap"], shares["offset"], shares["level"]], axis=2)
-        body = np.concatenate([coarse, self.fine_shares(reports)], axis=2)
-        head[counts[:, 0] == 0] = body[np.arange(body.shape[1]) >= counts] = NO_SYMBOL
-        body = body[:, : counts.max()].reshape(len(body), -1, 3)
-        return pack(np.hstack([uniform_share(counts, self.limit + 1), head, body]), self.bits)
+        head[reports.n_paths == 0] = NO_SYMBOL
+        return self.packed(reports, [head], np.stack([shares["gap"], shares["offset"], shares["level"]], axis=2))
 
     def parse(self, rows: np.ndarray) -> Report:
         reader, starts = Unpacker(rows), _table_starts()
@@ -115,7 +110,7 @@ def level_symbols(report: Report, xp: Any = jnp) -> dict[str, tuple[Any, Any]]:
 def _gap_context(last_sector: Any, paths_left: Any, xp: Any) -> Any:
     """Ranks four times the gap that evenly spread paths would leave."""
     room = 4 * (SECTORS - last_sector) // (xp.maximum(paths_left, 0) + 1)
-    return xp.sum(room[..., None] >= GAP_EDGES, axis=-1)
+    return (room[..., None] >= GAP_EDGES).sum(axis=-1)
 
 
 def _offset_context(anchor: Any, near: Any) -> Any:

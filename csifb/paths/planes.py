@@ -1,6 +1,6 @@
 """Paths, and the form of a channel in which they are fitted.
 
-An inverse DFT along the columns, rows and subcarriers turns a plane wave into a product of one Dirichlet kernel an axis,
+An inverse DFT along the columns, rows and subcarriers turns a plane wave into a product of Dirichlet kernels,
 which is real once the channel is centred (see `csifb.channels.atoms`). Polarisations and rx antennas share that
 product, each with a gain of its own. Functions with an `xp` take any leading axes, in NumPy or its JAX twin.
 """
@@ -26,7 +26,7 @@ class Paths(NamedTuple):
     gain: Any
     """(path, part): the centred gains of each rx antenna and polarisation, as (real, imaginary) pairs."""
     position: Any
-    """(path, axis): the angle along the columns in bins, that along the rows if there are several, the delay in taps."""
+    """(path, axis): the angles in bins, along the columns and any rows, then the delay in taps."""
     n_paths: Any
 
     @property
@@ -69,8 +69,9 @@ def periods(grid: Grid) -> tuple[int, ...]:
     return (columns, rows, grid.subcarriers) if rows > 1 else (columns, grid.subcarriers)
 
 
-def tap_count(grid: Grid) -> int:
-    return grid.subcarriers if grid.domain == "frequency" else grid.shape[-1]
+def _sizes(grid: Grid) -> tuple[int, ...]:
+    """The bins that a channel has along each axis."""
+    return *periods(grid)[:-1], grid.shape[-1]
 
 
 def kernels(position: Any, taps: Any, grid: Grid, xp: Any = jnp) -> list[Any]:
@@ -92,22 +93,24 @@ def centre(channels: Any, grid: Grid, most_taps: int, xp: Any = jnp) -> tuple[An
     Of a response with more than `most_taps` taps, the strongest are kept, wherever they lie. Each path's side lobes on
     the others follow from its position, so they are decoded too.
     """
-    samples, sizes = len(channels), (*periods(grid)[:-1], tap_count(grid))
-    channels = normalise(channels, len(grid.shape)).astype(np.complex64, copy=False)
+    samples, sizes = len(channels), _sizes(grid)
+    channels = normalise(channels, len(grid.shape)).astype(np.complex64)
     channels = (mirror(channels) if grid.mirrored else channels).reshape(samples, -1, *sizes)
     if grid.domain == "frequency":
         channels = normalise(xp.fft.ifftn(channels, axes=range(2, channels.ndim)), channels.ndim - 1)
     centred = (channels * grid_phase(sizes, periods(grid)).conj()).reshape(samples, gain_count(grid), -1, sizes[-1])
     taps = xp.broadcast_to(np.arange(sizes[-1]), (samples, sizes[-1]))
     if grid.domain == "frequency" and most_taps < sizes[-1]:
-        taps = xp.argsort(-xp.sum(centred.real**2 + centred.imag**2, axis=(1, 2)))[:, :most_taps]
+        # A strong tap brings its neighbours, without which its path's delay could not be told.
+        power = xp.sum(centred.real**2 + centred.imag**2, axis=(1, 2))
+        taps = xp.argsort(-(power + xp.roll(power, 1, axis=1) + xp.roll(power, -1, axis=1)))[:, :most_taps]
         centred = xp.take_along_axis(centred, taps[:, None, None], axis=-1)
     return xp.swapaxes(centred, 1, 2), taps.astype(np.float32)
 
 
 def channel_of(paths: Paths, grid: Grid, xp: Any = jnp) -> Any:
     """The (..., *grid.shape) channel of paths. A response has unit mean power, unless it is zero."""
-    leading, sizes = paths.gain.shape[:-2], (*periods(grid)[:-1], tap_count(grid))
+    leading, sizes = paths.gain.shape[:-2], _sizes(grid)
     planes = synthesise(paths.gain, *factors(kernels(paths.position, sizes[-1], grid, xp)), xp)
     centred = xp.swapaxes(planes[..., ::2, :] + 1j * planes[..., 1::2, :], -3, -2)
     channel = centred.reshape(*leading, -1, *sizes) * grid_phase(sizes, periods(grid))

@@ -2,48 +2,69 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, partial, reduce
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from csifb.channels.atoms import dirichlet, matmul
+from csifb.channels.atoms import matmul
 from csifb.channels.grid import BENCHMARK_TONES, Grid
+from csifb.paths.matching import Atoms, best_match, delay_atoms
 from csifb.paths.planes import Paths, Planes, centre, periods
-from csifb.paths.refine import confine, refine, solve_gains
+from csifb.paths.refine import refine, solve_gains
 
-ANGLE_OVERSAMPLING = 4
-RIDGE_SHARE, MIN_RIDGE = 0.02, 2e-6
+RIDGE_SHARE, MIN_RIDGE = 0.03, 2e-6
 PATIENCE = 2
 """A search ends after this many rounds that do not improve on its best set."""
 EXACT_SHARE = 1e-6
 """A search also ends once the residual is this share of the energy: -60 dB."""
+SWAP_PROGRESS = 0.9
+"""A round that only replaces a path must leave less than this share of the score."""
 GROUP_SHARE = 0.15
 """A round adds no more after a path this much weaker than its first, which may be only what that one's grid left."""
-SWAP_SHARE = 0.5
-"""A new path takes the place of one that is worth less than this share of it."""
+REFIT_GAIN = 2
+"""A round's first path tends to remove this many times its match, once the others have moved."""
 MAX_NOISE_SHARE = 0.02
-EARLY, POLISH, HOPE = 0.42, 1, 0.5
-
-Surcharge = Callable[[Paths], Array]
-"""The squared error that sending these paths will add, such as by quantisation."""
 
 
-class Search(NamedTuple):
-    """The paths so far with what they leave and their surcharge, and the set with the lowest score."""
+class Surcharge(NamedTuple):
+    """The squared error that sending a set of paths adds, such as by quantisation, and its factor for one more path."""
+
+    error: Any = np.float32(0)
+    growth: Any = np.float32(1)
+
+
+class Scored(NamedTuple):
+    """Paths, the squared error that they leave, and their score: that error with the surcharge and a price a path."""
+
+    paths: Paths
+    error: Array
+    score: Array
+
+
+class _Search(NamedTuple):
+    """The paths so far with what they leave, are worth and cost to send, and the set with the lowest score."""
 
     paths: Paths
     residual: Array
-    worth: Array
-    surcharge: Array
-    best: Paths
-    best_score: Array
-    best_error: Array
+    worth: Any
+    surcharge: Surcharge
+    best: Scored
     stale_rounds: Array
-    rounds: Array
+
+
+class _Additions(NamedTuple):
+    """A round of matching pursuit so far: what its paths leave, its strongest match, and how many more it may add."""
+
+    paths: Paths
+    by_delay: Array
+    error: Array
+    surcharge: Array
+    strongest: Array
+    left: Array
 
 
 @partial(jax.jit, static_argnames=("limit", "tones"))
@@ -57,64 +78,92 @@ def fit_paths(channel: Array, limit: int, tones: int = BENCHMARK_TONES) -> Paths
 def fit(planes: Planes, limit: int) -> Paths:
     """At most `limit` paths. Their gains are differentiable, with the positions that were found held fixed."""
     fixed = jax.lax.stop_gradient(planes)
-    found = search(fixed, limit)
-    ridge = _ridge(found.best_error, fixed)
-    return solve_gains(planes.values, found.best, *fixed.factors(found.best.position), ridge).paths
+    paths, error, _ = search(fixed, limit, lambda _: Surcharge())
+    return solve_gains(planes.values, paths, *fixed.factors(paths.position), _ridge(error, fixed)).paths
 
 
-def search(planes: Planes, limit: int, surcharge: Surcharge | None = None) -> Search:
-    """Rounds of adding and refining, until they stop lowering the score. `best` is then the set to send."""
-    (_, parts, _), axes, energy = planes.values.shape, len(periods(planes.grid)), jnp.sum(planes.values**2)
+def search(planes: Planes, limit: int, surcharge: Callable[[Paths], Surcharge]) -> Scored:
+    """The best set of at most `limit` paths, from rounds of adding and refining."""
+    parts, axes, energy = planes.values.shape[1], len(periods(planes.grid)), jnp.sum(planes.values**2)
     empty = Paths(np.zeros((0, parts), np.float32), np.zeros((0, axes), np.float32), np.int32(0))
-    stale = jnp.where(energy > 0, 0, PATIENCE + 1).astype(np.int32)
-    state = Search(empty, planes.values, np.zeros(0, np.float32), energy, empty, energy, energy, stale, 0)
-    grow = partial(_round, planes, _candidates(planes), limit, surcharge)
+    stale = jnp.where(energy > 0, np.int32(0), PATIENCE)
+    state = _Search(empty, planes.values, np.zeros(0, np.float32), Surcharge(), Scored(empty, energy, energy), stale)
+    grow = partial(_round, planes, delay_atoms(planes), limit, surcharge)
     for capacity in _capacities(limit):
-
-        def unfinished(state: Search, full: int = capacity + (capacity == limit)) -> Array:
-            return (state.stale_rounds < PATIENCE + POLISH) & (state.paths.n_paths < full)
-
+        # At the limit itself, rounds go on while they find better paths to swap in.
+        unfinished = partial(_unfinished, full=capacity + (capacity == limit))
         state = jax.lax.while_loop(unfinished, grow, _widen(state, capacity))
-    return state
+    return state.best
 
 
 def _capacities(limit: int) -> list[int]:
     """The sizes through which a search's arrays grow. Each costs compilation, and saves work on simple channels."""
-    return [*(size for size in (32, 96) if 1.5 * size < limit), limit]
+    return [48, limit] if limit > 96 else [limit]
 
 
-def _widen(state: Search, capacity: int) -> Search:
+def _unfinished(state: _Search, full: int) -> Array:
+    return (state.stale_rounds < PATIENCE) & (state.paths.n_paths < full)
+
+
+def _widen(state: _Search, capacity: int) -> _Search:
     extra = (0, capacity - len(state.worth))
 
     def padded(paths: Paths) -> Paths:
         return Paths(jnp.pad(paths.gain, (extra, (0, 0))), jnp.pad(paths.position, (extra, (0, 0))), paths.n_paths)
 
-    worth = jnp.pad(state.worth, extra, constant_values=np.inf)
-    return state._replace(paths=padded(state.paths), best=padded(state.best), worth=worth)
-
-
-def _round(planes: Planes, candidates: tuple, limit: int, surcharge: Surcharge | None, state: Search) -> Search:
-    """Add paths, refine all, and score the set. The last round adds none, and refines the best set."""
-    last, count = state.stale_rounds >= PATIENCE, state.paths.n_paths
-    most = jnp.maximum(1 + count // 16, jnp.minimum(4 + count // 4, jnp.int32(EARLY * limit) - count))
-    paths, rest = _add_paths(planes, candidates, state, jnp.where(last, 0, most))
-    paths, rest = jax.tree.map(partial(jnp.where, last), (state.best, state.best_error), (paths, rest))
-    solution = refine(planes, paths, _ridge(rest, planes))
-
-    paths, error = solution.paths, jnp.sum(solution.residual**2)
-    extra = surcharge(paths) if surcharge else jnp.zeros_like(error)
-    score = (error + extra) * jnp.exp(paths.n_paths * np.float32(_noise_share(planes)))
-    better, added = score < state.best_score, paths.n_paths - count
-    best = jax.tree.map(
-        partial(jnp.where, better), (paths, score, error), (state.best, state.best_score, state.best_error)
+    best = state.best._replace(paths=padded(state.best.paths))
+    return state._replace(
+        paths=padded(state.paths), worth=jnp.pad(state.worth, extra, constant_values=np.inf), best=best
     )
 
-    # More paths mean a coarser step. Once the next surcharge alone would lose, no later set can win.
-    hopeless = extra * jnp.maximum(1, extra / (state.surcharge + 1e-30)) ** (HOPE / jnp.maximum(added, 1)) > best[1]
-    ended = hopeless | (error < EXACT_SHARE * jnp.sum(planes.values**2))
-    progress = score < jnp.where(added > 0, 1, 0.97) * state.best_score
-    stale = jnp.where(ended | (~progress & (added == 0)), PATIENCE, jnp.where(progress, 0, state.stale_rounds + 1))
-    return Search(paths, solution.residual, solution.worth, extra, *best, jnp.where(last, PATIENCE + 1, stale), state.rounds + 1)
+
+def _round(
+    planes: Planes, delays: Atoms, limit: int, surcharge: Callable[[Paths], Surcharge], state: _Search
+) -> _Search:
+    """Add the paths that promise to pay. If there are any, refine all and score the set."""
+    count = state.paths.n_paths
+    added = _add_paths(planes, delays, state, jnp.minimum(4 + count // 4, 1 + (limit - count) // 4))
+    grew = added.paths.n_paths > count
+
+    def refined() -> _Search:
+        solution = refine(planes, added.paths, _ridge(added.error, planes))
+        paths, error, extra = solution.paths, jnp.sum(solution.residual**2), surcharge(solution.paths)
+        score = (error + extra.error) * jnp.exp(paths.n_paths * np.float32(_noise_share(planes)))
+        best = jax.tree.map(partial(jnp.where, score < state.best.score), Scored(paths, error, score), state.best)
+        # More paths mean a coarser step, so once the surcharge alone loses, no later set can win.
+        ended = (extra.error > best.score) | (error < EXACT_SHARE * jnp.sum(planes.values**2))
+        progress = score < jnp.where(grew, 1, SWAP_PROGRESS) * state.best.score
+        stale = jnp.where(ended, PATIENCE, jnp.where(progress, 0, state.stale_rounds + 1))
+        return _Search(paths, solution.residual, solution.worth, extra, best, stale)
+
+    swapped = state.worth.min() < added.strongest
+    return jax.lax.cond(grew | swapped, refined, lambda: state._replace(stale_rounds=jnp.int32(PATIENCE)))
+
+
+def _add_paths(planes: Planes, delays: Atoms, state: _Search, most: Array) -> _Additions:
+    """Matching pursuit of up to `most` paths. The first replaces the weakest path, if it is worth more than that."""
+    capacity, growth = len(state.worth), state.surcharge.growth
+
+    def add(so_far: _Additions) -> _Additions:
+        position, power, by_delay = best_match(so_far.by_delay, delays, planes.grid)
+        paths, first = so_far.paths, so_far.strongest == 0
+        price = so_far.surcharge * (growth - 1) + _noise_share(planes) * (so_far.error + so_far.surcharge)
+        pays, swap = jnp.where(first, REFIT_GAIN, 1) * power > price, first & (state.worth.min() < power)
+        slot = np.arange(capacity) == jnp.where(swap, jnp.argmin(state.worth), paths.n_paths)
+        count = jnp.minimum(paths.n_paths + (pays & ~swap), capacity)
+        more = pays & (power >= GROUP_SHARE * so_far.strongest) & (count < capacity)
+        return _Additions(
+            Paths(paths.gain, jnp.where(slot[:, None], position, paths.position), count),
+            by_delay,
+            so_far.error - pays * power,
+            so_far.surcharge * jnp.where(swap, 1, growth),
+            jnp.maximum(so_far.strongest, power),
+            more * (so_far.left - 1),
+        )
+
+    by_delay, error = matmul(state.residual, delays.values.T), jnp.sum(state.residual**2)
+    start = _Additions(state.paths, by_delay, error, state.surcharge.error, jnp.zeros_like(error), most)
+    return jax.lax.while_loop(lambda so_far: so_far.left > 0, add, start)
 
 
 def _ridge(error: Array, planes: Planes) -> Array:
@@ -131,50 +180,3 @@ def _noise_share(planes: Planes) -> float:
     angles, parts, taps = planes.values.shape
     places, gains = math.log(angles * taps), parts // 2
     return min(MAX_NOISE_SHARE, (places + 2 + gains + math.sqrt(3 * (gains - 1) * places)) / (angles * gains * taps))
-
-
-@cache
-def _angle_grid(sides: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """Oversampled (candidate, axis) angles, and their (candidate, angle) atoms."""
-    steps = [np.arange(side * ANGLE_OVERSAMPLING, dtype=np.float32) / ANGLE_OVERSAMPLING for side in sides]
-    atoms = reduce(np.kron, [dirichlet(at, side, side, np) for at, side in zip(steps, sides, strict=True)])
-    return np.stack(np.meshgrid(*steps, indexing="ij"), axis=-1).reshape(-1, len(sides)), atoms
-
-
-def _candidates(planes: Planes) -> tuple[Array, Array]:
-    """Delays at each tap and half a tap before it, and their (candidate, tap) atoms at unit norm."""
-    delays = jnp.concatenate([planes.taps, planes.taps - 0.5])
-    atoms = dirichlet(delays, planes.taps, planes.grid.subcarriers)
-    return delays, atoms * jax.lax.rsqrt(jnp.sum(atoms**2, axis=1, keepdims=True))
-
-
-def _add_paths(planes: Planes, candidates: tuple[Array, Array], state: Search, most: Array) -> tuple[Paths, Array]:
-    """Matching pursuit of up to `most` paths on an oversampled grid. Returns the new set, and the energy that it leaves."""
-    columns, capacity = planes.grid.panel.columns, len(state.worth)
-    angles, angle_atoms = map(jnp.asarray, _angle_grid(periods(planes.grid)[:-1]))
-    delays, delay_atoms = candidates
-
-    def add(loop: tuple) -> tuple:
-        paths, worth, by_delay, energy, strongest, left = loop
-        # To choose the delay, a path between two columns' bins is judged by their sum, which is 4 / pi of its gain.
-        # Only that delay then gets the whole correlation over angles.
-        bins = by_delay.reshape(columns, -1, len(delays))
-        halfway = np.pi / 4 * (bins + jnp.concatenate([bins[1:], (-1) ** (columns - 1) * bins[:1]]))
-        row = jnp.argmax(jnp.maximum(jnp.sum(bins**2, axis=1), jnp.sum(halfway**2, axis=1)).max(axis=0))
-        match = matmul(angle_atoms, by_delay[:, :, row])
-        column = jnp.argmax(jnp.sum(match**2, axis=1))
-        gain = match[column]
-        power = jnp.sum(gain**2)
-
-        swap = worth.min() < SWAP_SHARE * power
-        slot = np.arange(capacity) == jnp.where(swap, jnp.argmin(worth), paths.n_paths)
-        position = jnp.where(slot[:, None], jnp.append(angles[column], delays[row]), paths.position)
-        paths = Paths(paths.gain, position, jnp.minimum(paths.n_paths + ~swap, capacity))
-        by_delay -= angle_atoms[column][:, None, None] * (gain[:, None] * matmul(delay_atoms, delay_atoms[row]))
-        left = jnp.where((power < GROUP_SHARE * strongest) | (paths.n_paths == capacity), 0, left - 1)
-        return paths, jnp.full_like(worth, np.inf), by_delay, energy - power, jnp.maximum(strongest, power), left
-
-    by_delay, energy = matmul(state.residual, delay_atoms.T), jnp.sum(state.residual**2)
-    start = (state.paths, state.worth, by_delay, energy, jnp.zeros_like(energy), most)
-    paths, _, _, energy, _, _ = jax.lax.while_loop(lambda loop: loop[-1] > 0, add, start)
-    return paths._replace(position=confine(paths.position, planes)), energy

@@ -13,37 +13,48 @@ from jax import Array
 from csifb.bits.budget import finest_step
 from csifb.channels.atoms import synthesise
 from csifb.paths.planes import Paths, Planes
+from csifb.paths.pursuit import Surcharge
 from csifb.paths.refine import solve_gains
 from csifb.paths.report import LEVELS, RING_EDGES, Report, Syntax
 
-REFIT_RIDGE = 0.05
+REFIT_RIDGE = 0.12
+NEXT_PATH_SHARE = 0.65
+"""The bits of one more path, as a share of the mean of the stronger ones."""
 
 
-def quantisation_error(paths: Paths, syntax: Syntax) -> Array:
-    """The squared error to expect from sending these paths in the budget; infinite if they cannot fit."""
+def surcharge(paths: Paths, syntax: Syntax) -> Surcharge:
+    """What to expect from sending these paths in the budget. The error is infinite if they cannot fit."""
     paths, report, fits = _plan(paths, syntax)
-    size, magnitude = syntax.step_size(report.step), _magnitudes(paths.gain)
-    gain_error = jnp.where(report.level > 0, size**2 / 6 + jnp.maximum(size - magnitude, 0) ** 2, magnitude**2)
-    spacing = _cell_widths(syntax) / syntax.radices(report.level)[:, paths.gain.shape[1] :].astype(np.float32)
-    # Moving an atom by x bins leaves (pi x)^2 / 3 of its energy; a rounding has variance spacing^2 / 12.
-    error = gain_error + magnitude**2 * np.pi**2 / 36 * jnp.sum(spacing**2, axis=1, keepdims=True)
-    return jnp.where(fits, jnp.sum(error, where=paths.used[:, None]), np.inf)
+    size, magnitude, parts = syntax.step_size(report.step), _magnitudes(paths.gain), paths.gain.shape[1]
+    radial = magnitude - size * _rings(magnitude / size, report.level)
+    spacing = _cell_widths(syntax) / syntax.radices(report.level)[:, parts:].astype(np.float32)
+    # A rounding has variance spacing^2 / 12, and moving an atom by x bins leaves (pi x)^2 / 3 of its energy.
+    error = radial**2 + (report.level > 0) * size**2 / 12
+    error += magnitude**2 * np.pi**2 / 36 * jnp.sum(spacing**2, axis=1, keepdims=True)
+
+    # One more path takes its bits from every number of the others, and each bit lost makes an error 4 times as large.
+    count = jnp.maximum(paths.n_paths, 1).astype(np.float32)
+    lost = NEXT_PATH_SHARE * syntax.bits / count**2 / (parts + paths.position.shape[1])
+    growth = (1 + 1 / count) * jnp.exp2(jnp.minimum(2 * lost, 3))
+    return Surcharge(jnp.where(fits, jnp.sum(error, where=paths.used[:, None]), np.inf), growth)
 
 
 def quantise(planes: Planes, paths: Paths, syntax: Syntax) -> Report:
     """Round the positions, refit the gains to them, and round those. Sends nothing if that would do better."""
     paths, report, fits = _plan(paths, syntax)
     gains, radices = report.level.shape[1], syntax.radices(report.level)
-    rings, phases, places = jnp.split(radices, [gains, 2 * gains], axis=1)
+    _, phases, places = jnp.split(radices, [gains, 2 * gains], axis=1)
     place = jnp.clip(((_in_cells(paths, syntax) - report.cell) * places).astype(np.int32), 0, places - 1)
     atoms = planes.factors(_positions(report.cell, place, places, syntax))
 
     # The refit is drawn to the first gains, since each must stay at the level that the budget was set for.
     rest = planes.values - synthesise(paths.gain, *atoms)
     gain = paths.gain + solve_gains(rest, paths, *atoms, REFIT_RIDGE).paths.gain
-    ring = jnp.round(_magnitudes(gain) / syntax.step_size(report.step)) - jnp.asarray(RING_EDGES)[report.level]
+    ring = (
+        _rings(_magnitudes(gain) / syntax.step_size(report.step), report.level) - jnp.asarray(RING_EDGES)[report.level]
+    )
     phase = jnp.round(jnp.arctan2(gain[:, 1::2], gain[:, ::2]) * phases / (2 * np.pi)) % phases
-    fine = jnp.concatenate([jnp.clip(ring, 0, rings - 1), phase, place], axis=1).astype(np.int32)
+    fine = jnp.concatenate([ring, phase, place], axis=1).astype(np.int32)
     report = report._replace(fine=fine)
 
     error = planes.values - synthesise(dequantise(report, syntax).gain, *atoms)
@@ -55,7 +66,9 @@ def dequantise(report: Report, syntax: Syntax, xp: Any = jnp) -> Paths:
     """The paths of reports with any leading axes."""
     gains, radices = report.level.shape[-1], syntax.radices(report.level, xp).astype(np.float32)
     ring, phase, place = xp.split(report.fine.astype(np.float32), [gains, 2 * gains], axis=-1)
-    magnitude = (xp.asarray(RING_EDGES, np.float32)[report.level] + ring) * syntax.step_size(report.step)[..., None, None]
+    magnitude = (xp.asarray(RING_EDGES, np.float32)[report.level] + ring) * syntax.step_size(report.step)[
+        ..., None, None
+    ]
     phase *= 2 * np.pi / radices[..., gains : 2 * gains]
     gain = xp.stack([magnitude * xp.cos(phase), magnitude * xp.sin(phase)], axis=-1).reshape(*ring.shape[:-1], -1)
     paths = Paths(gain, _positions(report.cell, place, radices[..., 2 * gains :], syntax), report.n_paths)
@@ -64,6 +77,12 @@ def dequantise(report: Report, syntax: Syntax, xp: Any = jnp) -> Paths:
 
 def _magnitudes(gain: Array) -> Array:
     return jnp.sqrt(gain[:, ::2] ** 2 + gain[:, 1::2] ** 2)
+
+
+def _rings(steps: Array, level: Array) -> Array:
+    """The whole magnitudes nearest to these that their levels hold."""
+    edges = jnp.asarray(RING_EDGES, np.float32)
+    return jnp.clip(jnp.round(steps), edges[level], edges[level + 1] - 1)
 
 
 def _cell_widths(syntax: Syntax) -> np.ndarray:
@@ -93,7 +112,7 @@ def _plan(paths: Paths, syntax: Syntax) -> tuple[Paths, Report, Array]:
     magnitude = _magnitudes(paths.gain)
     placed = Report(paths.n_paths, None, cell[jnp.argmax(magnitude[:, 0]), -1], 0, cell, None, None)
     spare_bits = syntax.spare_bits(placed)
-    thresholds = jnp.append(syntax.zero_below, np.float32(RING_EDGES[2:LEVELS] - 0.5))
+    thresholds = np.float32([syntax.zero_below, *RING_EDGES[2:LEVELS] - 0.5])
 
     def at(step: Array) -> tuple[Report, Array]:
         rings = magnitude / syntax.step_size(step)

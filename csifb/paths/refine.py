@@ -1,11 +1,11 @@
-"""Least squares on a set of paths: exact gains, and Levenberg-Marquardt steps on angles and delays.
+"""Least squares on a set of paths: exact gains, and damped Gauss-Newton steps on angles and delays.
 
 Atoms are real, and their Gram matrix is the elementwise product of one for the angles and one for the delays. Gains are
 eliminated (variable projection), which leaves one unknown for each path and axis. All works on one channel's `Planes`.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from jax.scipy.linalg import cho_solve, solve_triangular
 from csifb.channels.atoms import matmul, synthesise
 from csifb.paths.planes import DELAY_MARGIN, Paths, Planes, factors, kernels, periods
 
-START_DAMPING, MIN_DAMPING, MAX_MOVE_BINS = 1e-2, 1e-5, 0.5
+DAMPING, MAX_MOVE_BINS, BACKTRACK = 0.015, 0.4, 0.3
 MAX_STEPS, WORTH_A_STEP = 6, 0.7
 """A step that leaves less than this share of the cost is followed by another."""
 
@@ -38,6 +38,18 @@ class Solution(NamedTuple):
         return jnp.where(self.paths.used, rise, jnp.inf)
 
 
+class _Descent(NamedTuple):
+    """The last solution tried; the best positions with their cost, and the move to try from there."""
+
+    solution: Solution
+    start: Array
+    cost: Array
+    move: Array
+    steps: Any
+    failed: Any
+    again: Any
+
+
 def correlate(values: Array, across: Array, along: Array) -> Array:
     """(path, part) inner products of (angle, part, tap) values with atoms."""
     projected = matmul(across, values.reshape(len(values), -1)).reshape(len(across), *values.shape[1:])
@@ -57,27 +69,25 @@ def solve_gains(values: Array, paths: Paths, across: Array, along: Array, ridge:
     return Solution(paths._replace(gain=gain), residual, whitener, jnp.sum(residual**2) + ridge * jnp.sum(gain**2))
 
 
-def refine(planes: Array, paths: Paths, ridge: Array) -> Solution:
-    """Move all paths together while that pays, keeping each step only if it lowers the cost."""
+def refine(planes: Planes, paths: Paths, ridge: Array) -> Solution:
+    """Move all paths together while that pays. A step that raises the cost is shortened, and at last taken back."""
 
-    def attempt(state: tuple) -> tuple:
-        current, trial, damping, steps, _ = state
-        tried = solve_gains(planes.values, trial, *planes.factors(trial.position), ridge)
-        better = tried.cost < current.cost
-        again = (tried.cost < WORTH_A_STEP * current.cost) | (~better & (steps < RETRY))
-        again &= steps < MAX_STEPS
-        damping = jnp.maximum(jnp.where(better, damping / 10, damping * 20), MIN_DAMPING)
-        current = jax.tree.map(partial(jnp.where, better), tried, current)
-        trial = jax.lax.cond(again, lambda: _move(planes, current, damping), lambda: trial)
-        return current, trial, damping, steps + 1, again
+    def attempt(descent: _Descent) -> _Descent:
+        position = _confine(descent.start + descent.move, planes)
+        tried = solve_gains(planes.values, paths._replace(position=position), *planes.factors(position), ridge)
+        steps, failed = descent.steps + 1, ~(tried.cost <= descent.cost) & descent.move.any()
+        onward = (tried.cost < WORTH_A_STEP * descent.cost) & (steps < MAX_STEPS)
+        shorter = jnp.where(descent.failed, 0, BACKTRACK * descent.move)
+        move = jax.lax.cond(onward, lambda: _move(planes, tried), lambda: shorter)
+        start, cost = jnp.where(failed, descent.start, position), jnp.fmin(tried.cost, descent.cost)
+        return _Descent(tried, start, cost, move, steps, failed, onward | failed)
 
     unsolved = Solution(paths, planes.values, jnp.eye(len(paths.gain), dtype=np.float32), np.float32(np.inf))
-    start = (unsolved, paths, jnp.float32(10 * START_DAMPING), 0, True)
-    return jax.lax.while_loop(lambda state: state[-1], attempt, start)[0]
+    first = _Descent(unsolved, paths.position, unsolved.cost, jnp.zeros_like(paths.position), 0, False, True)
+    return jax.lax.while_loop(lambda descent: descent.again, attempt, first).solution
 
-RETRY = 0
 
-def _move(planes: Planes, solution: Solution, damping: Array) -> Paths:
+def _move(planes: Planes, solution: Solution) -> Array:
     """One damped Gauss-Newton step, with Kaufman's Jacobian of the projected residual."""
     paths, grid = solution.paths, planes.grid
     size, axes = paths.position.shape
@@ -92,15 +102,15 @@ def _move(planes: Planes, solution: Solution, damping: Array) -> Paths:
 
     gain = jnp.concatenate([paths.gain] * axes)
     curvature = matmul(gain, gain.T) * (left_gram * right_gram - matmul(explained.T, explained))
-    curvature += jnp.eye(len(gain), dtype=gain.dtype) * (damping * jnp.sum(gain**2, axis=1) + 1e-14)
+    curvature += jnp.eye(len(gain), dtype=gain.dtype) * (DAMPING * jnp.sum(gain**2, axis=1) + 1e-14)
     slope = jnp.sum(gain * correlate(solution.residual, left, right), axis=1)
     move = jnp.clip(cho_solve((_cholesky(curvature), True), slope), -MAX_MOVE_BINS, MAX_MOVE_BINS)
-    return paths._replace(position=confine(paths.position + move.reshape(axes, size).T, planes))
+    return move.reshape(axes, size).T
 
 
-def confine(position: Array, planes: Planes) -> Array:
+def _confine(position: Array, planes: Planes) -> Array:
     """Positions within one period of each axis. On an angle-delay grid, delays stay near the taps instead."""
     wrapped = position % np.float32(periods(planes.grid))
     if planes.grid.domain == "frequency":
         return wrapped
-    return jnp.where(np.array([True, False]), wrapped, jnp.clip(position, -DELAY_MARGIN, len(planes.taps) + DELAY_MARGIN))
+    return wrapped.at[:, -1].set(jnp.clip(position[:, -1], -DELAY_MARGIN, len(planes.taps) + DELAY_MARGIN))

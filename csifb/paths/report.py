@@ -5,6 +5,7 @@ All is whole numbers, so a report parses the same on any machine. docs/path-form
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from math import isqrt
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from csifb.bits.arithmetic import TABLE_TOTAL, Unpacker, uniform_share
+from csifb.bits.arithmetic import NO_SYMBOL, TABLE_TOTAL, Unpacker, pack, uniform_share
 from csifb.channels import Grid
-from csifb.paths.planes import gain_count
+from csifb.paths.planes import gain_count, periods
 
 MAX_PATHS, LEVELS = 256, 29
 RING_EDGES = np.array([0, 1, 2, 3, *(isqrt(2**power) for power in range(4, LEVELS + 1))], np.int32)
@@ -50,6 +51,11 @@ class Syntax(ABC):
 
     steps: ClassVar[int]
     """How many sizes of step there are, a power of two."""
+
+    @property
+    @abstractmethod
+    def least_bits(self) -> int:
+        """The length of the shortest report that is of any use."""
 
     @property
     @abstractmethod
@@ -90,6 +96,12 @@ class Syntax(ABC):
     def parse(self, rows: np.ndarray) -> Report:
         """The inverse of `write`. Raises `InputError` on bits that are no report."""
 
+    @cached_property
+    def _cell_ratio(self) -> np.ndarray:
+        """Each cell's width in lowest terms, so that products stay within 32 bits."""
+        counts, spans, _ = self.cells
+        return ([spans, counts] // np.gcd(spans, counts)).astype(np.int32)
+
     def radices(self, level: Any, xp: Any = jnp) -> Any:
         """(..., gain) levels to the (..., symbol) number of values of each fine symbol.
 
@@ -101,20 +113,28 @@ class Syntax(ABC):
             top = twice.max(axis=-1, keepdims=True)
             squares = xp.sum((8 * twice // xp.maximum(top, 1)) ** 2, axis=-1, keepdims=True, dtype=np.int32)
             twice = top * xp.sqrt(squares + 0.5).astype(np.int32) // 8
-        counts, spans, _ = self.cells
-        spans, counts = np.int32([spans, counts] // np.gcd(spans, counts))
+        spans, counts = self._cell_ratio
         places = xp.maximum(1, (20 * twice * spans + 11 * counts) // (22 * counts))
         return xp.concatenate([xp.asarray(RINGS)[level], xp.asarray(PHASES)[level], places], axis=-1)
 
-    def fine_shares(self, reports: Report) -> np.ndarray:
-        return uniform_share(reports.fine, self.radices(reports.level, np))
+    def packed(self, reports: Report, head: list[np.ndarray], coarse: np.ndarray) -> np.ndarray:
+        """Reports as bits: the count, the `head` shares, and for each path its `coarse` shares and fine symbols."""
+        counts = reports.n_paths[:, None]
+        body = np.concatenate([coarse, uniform_share(reports.fine, self.radices(reports.level, np))], axis=2)
+        body[np.arange(body.shape[1]) >= counts] = NO_SYMBOL
+        shares = np.hstack([uniform_share(counts, self.limit + 1), *head, body.reshape(len(body), -1, 3)])
+        return pack(shares[:, (shares[..., 2] > 1).any(axis=0)], self.bits)
 
     def read_fine(self, reader: Unpacker, level: np.ndarray, present: np.ndarray) -> np.ndarray:
-        return np.stack([reader.uniform(radix, present) for radix in self.radices(level, np).T], axis=1)
+        radices = np.where(present[:, None], self.radices(level, np), 1)
+        fine = np.zeros_like(radices)
+        for symbol in np.flatnonzero(radices.max(axis=0) > 1):
+            fine[:, symbol] = reader.uniform(radices[:, symbol])
+        return fine
 
     def empty_paths(self, reports: int) -> list[np.ndarray]:
         """Zeros for the cells, levels and fine symbols of a batch."""
-        gains, axes = gain_count(self.grid), len(self.cells[0])
+        gains, axes = gain_count(self.grid), len(periods(self.grid))
         return [np.zeros((reports, self.limit, width), np.int32) for width in (axes, gains, 2 * gains + axes)]
 
 

@@ -1,0 +1,51 @@
+"""The plane wave that best matches a residual, on an oversampled grid."""
+
+from functools import cache, reduce
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from csifb.channels import Grid
+from csifb.channels.atoms import dirichlet, matmul
+from csifb.paths.planes import Planes, periods
+
+ANGLE_OVERSAMPLING = 4
+
+
+class Atoms(NamedTuple):
+    """Candidate positions, and their (candidate, bin) factors at unit norm."""
+
+    positions: Any
+    values: Any
+
+
+def delay_atoms(planes: Planes) -> Atoms:
+    """A delay at each of the planes' taps, and half a tap before it."""
+    delays = jnp.concatenate([planes.taps, planes.taps - 0.5])
+    values = dirichlet(delays, planes.taps, planes.grid.subcarriers)
+    return Atoms(delays, values * jax.lax.rsqrt(jnp.sum(values**2, axis=1, keepdims=True)))
+
+
+@cache
+def _angle_atoms(sides: tuple[int, ...]) -> Atoms:
+    steps = [np.arange(side * ANGLE_OVERSAMPLING, dtype=np.float32) / ANGLE_OVERSAMPLING for side in sides]
+    values = reduce(np.kron, [dirichlet(at, side, side, np) for at, side in zip(steps, sides, strict=True)])
+    return Atoms(np.stack(np.meshgrid(*steps, indexing="ij"), axis=-1).reshape(-1, len(sides)), values)
+
+
+def best_match(by_delay: Array, delays: Atoms, grid: Grid) -> tuple[Array, Array, Array]:
+    """From a residual's (angle, part, delay) products with the delays: a position, its energy, and what it leaves."""
+    columns, angles = grid.panel.columns, jax.tree.map(jnp.asarray, _angle_atoms(periods(grid)[:-1]))
+    # To choose the delay, a path between two columns' bins is judged by their sum, which is 4 / pi of its gain.
+    # Only that delay then gets the whole correlation over angles.
+    bins = by_delay.reshape(columns, -1, by_delay.shape[-1])
+    halfway = np.pi / 4 * (bins + jnp.concatenate([bins[1:], (-1) ** (columns - 1) * bins[:1]]))
+    delay = jnp.argmax(jnp.maximum(jnp.sum(bins**2, axis=1), jnp.sum(halfway**2, axis=1)).max(axis=0))
+    match = matmul(angles.values, by_delay[:, :, delay])
+    angle = jnp.argmax(jnp.sum(match**2, axis=1))
+    along = match[angle, :, None] * matmul(delays.values, delays.values[delay])
+    position = jnp.append(angles.positions[angle], delays.positions[delay])
+    return position, jnp.sum(match[angle] ** 2), by_delay - angles.values[angle, :, None, None] * along
