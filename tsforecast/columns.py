@@ -118,15 +118,3 @@ ZONES |= {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST
 def field_name(name: str) -> str:
     """What a schema calls a target or an input: standard names in lower case, and others as they are."""
     return name.lower() if name.lower() in (*FIELDS, THROUGHPUT.name) else name
-
-
-class Column(NamedTuple):
-    unit: str
-    low: float
-    high: float
-    centre: float = 0.0
-    spread: float = 1.0
-
-
-_SIZES = [(10, 3), (8, 8), (-92, 10), (-12, 3), (-80, 12), (-92, 10), (-12, 3), (0, 1), (0, 1), (0, 1), (0, 1)]
-COLUMNS = {field.name: Column(*field[1:4], *size) for field, size in zip(STANDARD.fields, _SIZES, strict=False)}

@@ -24,6 +24,7 @@ MAX_LOGS = 100_000
 MAX_PARQUET_CELLS = 2**28
 PACKED: dict[str, Callable[[IO[bytes]], IO[bytes]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}  # type: ignore[dict-item]
 LOG_SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".parquet", ".pq", ".xlsx")
+BINARY_SUFFIXES = (*PACKED, ".parquet", ".pq", ".xlsx", ".zip")
 
 Content = dict[str, str | pd.DataFrame]
 """A file's tables, by what each adds to the file's name: nothing, or the name of its sheet."""

@@ -217,9 +217,3 @@ def _array_entry(name: str, array: np.ndarray, options: Reading) -> Callable[[],
     values = STANDARD.rows(**dict(zip(FIELDS, array.T, strict=True)))
     present = {field: field for field, column in zip(FIELDS, values.T, strict=True) if np.isfinite(column).any()}
     return Log(name, values, np.arange(len(values)), present)
-
-
-def load_logs(data: str | None, options: Reading, seed: int) -> tuple[Logs, str]:
-    from tsforecast.logs.simulated import simulate_logs
-
-    return (Logs(simulate_logs(seed), []), "simulated traces") if data is None else (read_logs(data, options), data)
