@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from chanlab_common.errors import require
 from chanlab_common.registry import find
 from csifb.baselines.options import Training as BaselineTraining
-from csifb.options import DEFAULT_RATIO, Combination, NoOptions, Tuning, codeword_size
+from csifb.options import DEFAULT_RATIO, Combination, Memory, NoOptions, Tuning, codeword_size
 from csifb.prvnet.options import Training as PrvnetTraining
 
 if TYPE_CHECKING:
@@ -184,6 +184,16 @@ METHODS: Mapping[str, Method] = {
             load="csifb.prvnet.method:load",
         ),
         Method("paths", "a fit of plane waves", "csifb.paths.method:fit", needs="nothing", works_on="channels"),
+        Method(
+            "beams",
+            "a learned transform codec for precoders",
+            "csifb.beams.method:fit",
+            Memory,
+            "nothing",
+            "precoders",
+            kind="beams",
+            load="csifb.beams.method:load",
+        ),
         Method("etype2", "3GPP enhanced Type II", "csifb.codebooks.method:etype2", Combination, "nothing", "precoders"),
         Method("type1", "3GPP Type I single-panel", "csifb.codebooks.method:type1", NoOptions, "nothing", "precoders"),
     )

@@ -1,0 +1,5 @@
+#!/usr/bin/env python
+from chanlab_commands.csi.train_codec import main
+
+if __name__ == "__main__":
+    main()

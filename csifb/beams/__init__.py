@@ -1,0 +1,1 @@
+"""A learned transform codec for precoders: a canonical frame, rings of points, and a whole-number context model."""

@@ -1,0 +1,74 @@
+"""The encoder's free choices before it quantises: each subband's phase and size, and the step.
+
+SGCS ignores a complex factor on each subband, and the decoder normalises, so none of these is sent.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from csifb.beams.frame import to_delays, to_subbands
+from csifb.beams.rings import LIMIT, STEP
+from csifb.codec import array_module
+
+TINY = np.float32(1e-12)
+
+
+class Tuning(NamedTuple):
+    """A coefficient of energy e, in squared steps, takes about `cost` * log2(1 + (e / `knee`)^2) bits."""
+
+    cost: float = 0.9
+    knee: float = 0.3
+    threshold: float = 0.5
+    """The energy at which a coefficient is as likely kept as dropped."""
+    freedom: float = 0.2
+    """From 0, which holds every subband at one size, to 1."""
+    rounds: int = 6
+
+
+class Aligned(NamedTuple):
+    coefficients: Any
+    """(..., layer, beam, delay), in steps."""
+    need: Any
+    """The bits that each is expected to take."""
+    carry: Any
+    """(...): the factor on the previous coefficients that comes nearest to them."""
+
+
+def align(beams: Any, coded: Any, bits: Any, tuning: Tuning, previous: Any = None) -> Aligned:
+    """Sparse coefficients that take about `bits`, for (..., layer, beam, subband) unit vectors.
+
+    It alternates between shrinking the small coefficients, and turning each subband toward what is left. `coded` is a
+    (layer, beam, delay) mask. Given `previous` coefficients, it is the change from those that is made sparse.
+    """
+    xp, axes = array_module(beams, previous), (-3, -2, -1)
+    conjugate, memory = beams.conj(), previous is not None
+    if memory:
+        guide, mass = to_subbands(previous), _energy(previous).sum(axes, keepdims=True) + TINY
+    else:
+        strongest = _energy(beams).sum(axis=-1, keepdims=True)
+        guide = (strongest == strongest.max(axis=-2, keepdims=True)).astype(np.float32)
+    power = bits / np.float32(4 * beams.shape[-3] * beams.shape[-1])  # the squared gain
+    for _ in range(tuning.rounds):
+        inner = (conjugate * guide).sum(axis=-2, keepdims=True) + TINY
+        size = xp.abs(inner)
+        relative = (size / size.mean(axis=-1, keepdims=True)) ** tuning.freedom
+        coefficients = to_delays(beams * (inner * (relative / size)))
+        change = coefficients
+        if memory:
+            carry = (coefficients * previous.conj()).real.sum(axes, keepdims=True) / mass
+            change = coefficients - carry * previous
+        energy = _energy(change) * coded
+        odds = (energy * (power / tuning.knee)) ** 2
+        need, kept = tuning.cost * xp.log2(1 + odds), odds / (1 + odds)
+        slope = 2 * tuning.cost * kept.sum(axes, keepdims=True) + 0.1
+        power = power * xp.exp2(xp.clip((bits - need.sum(axes, keepdims=True)) / slope, -3, 3))
+        power = xp.minimum(power, np.float32(0.7 * (LIMIT / STEP) ** 2 / beams.shape[-1] / 2))
+        odds = (energy * (power / tuning.threshold)) ** 2
+        guide = to_subbands(coefficients - change / (1 + odds))
+    gain = xp.sqrt(power)
+    return Aligned(coefficients * gain, need, (carry * gain if memory else 0 * gain)[..., 0, 0, 0])
+
+
+def _energy(values: Any) -> Any:
+    return values.real**2 + values.imag**2

@@ -1,0 +1,196 @@
+"""The steps between unit vectors and reports, for one prior, grid, budget and rank. Each takes one batch axis."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from chanlab_common.batches import map_chunks
+from chanlab_common.errors import require
+from csifb.beams import range_coder
+from csifb.beams.alignment import TINY, Tuning, align
+from csifb.beams.context import complex_of, hindsight
+from csifb.beams.frame import choose_frame, frame_matrix, slant_matrix, to_subbands
+from csifb.beams.layout import Layout, coded_count, layout_of
+from csifb.beams.network import apply_network
+from csifb.beams.prior import Prior, header_tables
+from csifb.beams.rings import lookup
+from csifb.beams.search import Found, Goal, Price, search
+from csifb.beams.syntax import CARRIES, Symbols, read
+from csifb.channels import Grid
+from csifb.precoding import sgcs, unit_vectors
+
+MIN_BITS, MAX_BITS, MAX_RANK, MAX_PORTS, MAX_COEFFICIENTS = 16, 4096, 4, 256, 2**21
+PATHS = 4
+"""The search's default, with which a report takes less than a reporting period."""
+CHUNK = 16
+"""The reports in one compiled call, whose working arrays then stay in cache."""
+
+
+class Coder(NamedTuple):
+    prior: Prior
+    grid: Grid
+    bits: int
+    rank: int
+    layout: Layout
+    ports: np.ndarray
+    ports_back: np.ndarray
+    tables: np.ndarray
+    """(2, 4, symbol): the header's shares for a report that must stand alone, and for one that may use memory."""
+    paths: int
+    tuning: Tuning = Tuning()
+    price: Price = Price()
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.rank, self.grid.panel.ports, self.grid.subbands
+
+
+def coder_of(prior: Prior, grid: Grid, bits: int, rank: int = 1, paths: int | None = None) -> Coder:
+    panel, site = grid.panel, prior.site
+    require(MIN_BITS <= bits <= MAX_BITS, f"beams takes from {MIN_BITS} to {MAX_BITS} `bits`, not {bits}")
+    require(panel.ports <= MAX_PORTS, f"beams takes up to {MAX_PORTS} ports, not {panel.ports}")
+    most = min(MAX_RANK, panel.ports)
+    require(1 <= rank <= most, f"on {panel.ports} ports, beams takes a `rank` from 1 to {most}, not {rank}")
+    size = rank * panel.ports * grid.subbands
+    require(size <= MAX_COEFFICIENTS, f"beams takes up to {MAX_COEFFICIENTS} layers x ports x subbands, not {size}")
+    require(paths is None or 1 <= paths <= 256, f"the search keeps from 1 to 256 `paths`, not {paths}")
+    if site:
+        require(site.panel == panel, f"this prior was trained for a panel of {site.panel}, not {panel}")
+    count = coded_count(panel, grid.subbands, rank, bits)
+    ports = site.ports if site else slant_matrix(panel)
+    tables = np.stack([header_tables(prior, panel, memory) for memory in (False, True)])
+    prior = prior._replace(context=jax.device_put(prior.context), refiner=jax.device_put(prior.refiner))
+    layout = layout_of(panel, grid.subbands, rank, count)
+    return Coder(prior, grid, bits, rank, layout, ports, np.linalg.inv(ports), tables, paths or PATHS)
+
+
+def goal_of(coder: Coder, vectors: np.ndarray, last: Symbols | None = None) -> Goal:
+    """What to code for (report, layer, port, subband) vectors: alone, or given the `last` frames and cells."""
+    panel, positions, site = coder.grid.panel, coder.layout.positions, coder.prior.site
+    vectors = coder.ports @ vectors.astype(np.complex64)
+    header = np.zeros((len(vectors), 4), np.int32)
+    if last is None and (site is None or site.steered):
+        header[:, 1:] = choose_frame(vectors, panel)
+    beams = frame_matrix((last.header if last else header)[:, 1:], panel)[:, None] @ vectors
+    previous = spread(coder, complex_of(last.cells)) if last else None
+    coded = spread(coder, np.ones((1, len(positions)), np.float32))[0]
+    spare = coder.bits - (4 if last else 0.75 * np.log2(np.count_nonzero(coder.tables[0], axis=1).prod()))
+    coefficients, need, carry = align(beams, coded, np.float32(spare), coder.tuning, previous)
+    target, need = (values.reshape(len(vectors), -1)[:, positions] for values in (coefficients, need))
+    if last:
+        wanted = np.maximum(256 * carry, TINY)
+        header[:, 0] = 1 + np.abs(np.log(CARRIES[1:] / wanted[:, None])).argmin(axis=1)
+        target *= np.clip(CARRIES[header[:, 0]] / wanted, 0.9, 1.1)[:, None]
+    else:
+        layer = positions // (panel.ports * coder.grid.subbands)
+        anchors = target[:, coder.layout.anchor] + TINY
+        target *= (np.abs(anchors) / anchors)[:, np.argsort(layer[coder.layout.anchor])][:, layer]
+    need = need.cumsum(axis=1)
+    return Goal(header, target, 1 - (need + TINY) / (need[:, -1:] + TINY), beams)
+
+
+def find(coder: Coder, goal: Goal, last: Symbols | None = None) -> Found:
+    """Search for each goal's report. Given the `last` symbols, a report starts with its mode."""
+    price = jax.tree.map(np.float32, coder.price)
+    return each(
+        _search(coder.paths),
+        (*_shared(coder, last), price),
+        goal._replace(beams=None),
+        _cells(coder, last, len(goal.header)),
+    )
+
+
+def candidates(coder: Coder, vectors: np.ndarray, last: Symbols | None = None) -> list[tuple[Goal, Found]]:
+    """The best report that stands alone and, given the `last` symbols, the best that uses them."""
+    goals = [goal_of(coder, vectors), *([goal_of(coder, vectors, last)] if last else [])]
+    return [(goal, find(coder, goal, last)) for goal in goals]
+
+
+def better(coder: Coder, tried: list[tuple[Goal, Found]], last: Symbols | None) -> tuple[Symbols, Found]:
+    """Of the `candidates`, the one with the higher SGCS for each report."""
+    options = [(with_frame(Symbols(goal.header, found.cells), last), found) for goal, found in tried]
+    if len(options) == 1:
+        return options[0]
+    alone, remembering = (sgcs(goal.beams, beams_of(coder, complex_of(found.cells))).mean(-1) for goal, found in tried)
+    return jax.tree.map(lambda first, second: np.where((remembering > alone)[:, None], second, first), *options)
+
+
+def with_frame(symbols: Symbols, last: Symbols | None) -> Symbols:
+    """A report with memory keeps the last one's frame."""
+    if last is None:
+        return symbols
+    kept = (symbols.header[:, :1] > 0) & (np.arange(4) > 0)
+    return Symbols(np.where(kept, last.header, symbols.header), symbols.cells)
+
+
+def reports_of(coder: Coder, found: Found) -> np.ndarray:
+    return range_coder.write(found.offsets, found.shifted, coder.bits)
+
+
+def parse(coder: Coder, reports: np.ndarray, last: Symbols | None = None) -> Symbols:
+    """The symbols of (report, bit) zeros and ones."""
+    require(reports.shape[-1] == coder.bits, f"a report of this codec has {coder.bits} bits, not {reports.shape[-1]}")
+    require(((reports == 0) | (reports == 1)).all(), "reports must hold only zeros and ones")
+    padded = np.zeros((len(reports), max(512, 1 << (coder.bits - 1).bit_length())), np.uint8)  # one program for many
+    padded[:, : coder.bits] = reports
+    return with_frame(each(read, _shared(coder, last), padded, _cells(coder, last, len(reports))), last)
+
+
+def refined(coder: Coder, symbols: Symbols) -> np.ndarray:
+    """(report, count): each coefficient's expected value, given all the others."""
+    return each(_refine, (coder.prior.refiner, coder.layout, np.int32(coder.bits)), symbols)
+
+
+def vectors_of(coder: Coder, frames: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """(report, layer, port, subband) unit vectors, from (report, 3) frames and (report, count) coefficients."""
+    beams = beams_of(coder, values)
+    beams += np.eye(*coder.shape[:2], dtype=np.float32)[..., None] * ~beams.any(axis=-2, keepdims=True)
+    back = coder.ports_back @ frame_matrix(frames, coder.grid.panel).conj().mT
+    return unit_vectors(back[:, None] @ beams)
+
+
+def spread(coder: Coder, values: np.ndarray) -> np.ndarray:
+    """(report, count) values in coding order, to (report, layer, beam, delay)."""
+    whole = np.zeros((len(values), np.prod(coder.shape)), values.dtype)
+    whole[:, coder.layout.positions] = values
+    return whole.reshape(-1, *coder.shape)
+
+
+def beams_of(coder: Coder, values: np.ndarray) -> np.ndarray:
+    """The same, to (report, layer, beam, subband)."""
+    return to_subbands(spread(coder, values))
+
+
+def each(function: Callable[..., Any], shared: tuple[Any, ...], *batches: Any) -> Any:
+    """`function(*shared, *rows)` for each row of the batches, as NumPy arrays. It compiles for one row, or `CHUNK`."""
+    rows = len(jax.tree.leaves(batches)[0])
+    size = CHUNK if rows > CHUNK // 4 else 1
+    return map_chunks(partial(_mapped, function, shared), *batches, size=size, exact=True)
+
+
+@partial(jax.jit, static_argnums=0)
+def _mapped(function: Callable[..., Any], shared: tuple[Any, ...], *batches: Any) -> Any:
+    if len(jax.tree.leaves(batches)[0]) > 1:
+        return jax.vmap(partial(function, *shared))(*batches)
+    return jax.tree.map(lambda leaf: leaf[None], function(*shared, *jax.tree.map(lambda leaf: leaf[0], batches)))
+
+
+def _shared(coder: Coder, last: Symbols | None) -> tuple[Any, ...]:
+    return coder.prior.context, coder.layout, coder.tables[int(last is not None)], np.int32(coder.bits)
+
+
+def _cells(coder: Coder, last: Symbols | None, reports: int) -> np.ndarray:
+    return last.cells if last else np.zeros((reports, len(coder.layout.positions)), np.int32)
+
+
+@cache
+def _search(paths: int) -> Callable[..., Found]:
+    return partial(search, paths=paths)
+
+
+def _refine(params: Any, layout: Layout, bits: Any, symbols: Symbols) -> jax.Array:
+    context = hindsight(layout, symbols.cells, bits, lookup(CARRIES, symbols.header[0]))
+    return apply_network(params, context)[1]
