@@ -29,6 +29,11 @@ def delay_atoms(planes: Planes) -> Atoms:
     return Atoms(delays, values * jax.lax.rsqrt(jnp.sum(values**2, axis=1, keepdims=True)))
 
 
+def correlate_delays(residual: Array, delays: Atoms) -> Array:
+    """A residual's (angle, part, delay) products with the delays. Those with whole taps are the residual itself."""
+    return jnp.concatenate([residual, matmul(residual, delays.values[residual.shape[-1] :].T)], axis=-1)
+
+
 @cache
 def _angle_atoms(sides: tuple[int, ...]) -> Atoms:
     steps = [np.arange(side * ANGLE_OVERSAMPLING, dtype=np.float32) / ANGLE_OVERSAMPLING for side in sides]
@@ -37,15 +42,20 @@ def _angle_atoms(sides: tuple[int, ...]) -> Atoms:
 
 
 def best_match(by_delay: Array, delays: Atoms, grid: Grid) -> tuple[Array, Array, Array]:
-    """From a residual's (angle, part, delay) products with the delays: a position, its energy, and what it leaves."""
+    """From `correlate_delays`: the best position, the energy of its match, and what that leaves of the products."""
     columns, angles = grid.panel.columns, jax.tree.map(jnp.asarray, _angle_atoms(periods(grid)[:-1]))
     # To choose the delay, a path between two columns' bins is judged by their sum, which is 4 / pi of its gain.
     # Only that delay then gets the whole correlation over angles.
     bins = by_delay.reshape(columns, -1, by_delay.shape[-1])
     halfway = np.pi / 4 * (bins + jnp.concatenate([bins[1:], (-1) ** (columns - 1) * bins[:1]]))
-    delay = jnp.argmax(jnp.maximum(jnp.sum(bins**2, axis=1), jnp.sum(halfway**2, axis=1)).max(axis=0))
+    delay = jnp.argmax(jnp.maximum(_power(bins), _power(halfway)).max(axis=0))
     match = matmul(angles.values, by_delay[:, :, delay])
-    angle = jnp.argmax(jnp.sum(match**2, axis=1))
+    angle = jnp.argmax(_power(match))
     along = match[angle, :, None] * matmul(delays.values, delays.values[delay])
     position = jnp.append(angles.positions[angle], delays.positions[delay])
     return position, jnp.sum(match[angle] ** 2), by_delay - angles.values[angle, :, None, None] * along
+
+
+def _power(parts: Array) -> Array:
+    """The sum of squares over axis 1. Pairs come first, which leaves a line of antennas no reduction to wait for."""
+    return jnp.sum(parts[:, ::2] ** 2 + parts[:, 1::2] ** 2, axis=1)

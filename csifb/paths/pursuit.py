@@ -10,9 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from csifb.channels.atoms import matmul
 from csifb.channels.grid import BENCHMARK_TONES, Grid
-from csifb.paths.matching import Atoms, best_match, delay_atoms
+from csifb.paths.matching import Atoms, best_match, correlate_delays, delay_atoms
 from csifb.paths.planes import Paths, Planes, centre, periods
 from csifb.paths.refine import refine, solve_gains
 
@@ -161,7 +160,7 @@ def _add_paths(planes: Planes, delays: Atoms, state: _Search, most: Array) -> _A
             more * (so_far.left - 1),
         )
 
-    by_delay, error = matmul(state.residual, delays.values.T), jnp.sum(state.residual**2)
+    by_delay, error = correlate_delays(state.residual, delays), jnp.sum(state.residual**2)
     start = _Additions(state.paths, by_delay, error, state.surcharge.error, jnp.zeros_like(error), most)
     return jax.lax.while_loop(lambda so_far: so_far.left > 0, add, start)
 
