@@ -22,7 +22,7 @@ def precoders_of(channels: Channels | Precoders, rank: int = 1) -> Precoders:
     grid, xp = channels.grid, array_module(channels)
     if isinstance(channels, Precoders):
         require(1 <= rank <= channels.shape[-3], f"precoders of {channels.shape[-3]} layers have no rank {rank}")
-        return Precoders(unit_vectors(channels.values[..., :rank, :, :]), grid)
+        return Precoders(unit_vectors(channels.values[..., :rank, :, :], xp), grid)
     most = min(grid.rx, grid.panel.ports)
     require(1 <= rank <= most, f"{grid.rx} rx antennas and {grid.panel.ports} ports allow rank 1 to {most}, not {rank}")
     rows = subband_rows(channels)
@@ -35,7 +35,7 @@ def precoders_of(channels: Channels | Precoders, rank: int = 1) -> Precoders:
         vectors = adjoint @ leading(rows @ adjoint, rank)
     else:
         vectors = leading(adjoint @ rows, rank) * (peak > 0)
-    return Precoders(unit_vectors(xp.swapaxes(vectors, -1, -3)), grid)
+    return Precoders(unit_vectors(xp.swapaxes(vectors, -1, -3), xp), grid)
 
 
 def _leading_on_host(gram: np.ndarray, rank: int) -> np.ndarray:
@@ -48,7 +48,7 @@ def _leading_on_host(gram: np.ndarray, rank: int) -> np.ndarray:
         for _ in range(3):
             power = power @ power
     diagonal = np.linalg.diagonal(power).real
-    vectors = unit_vectors(np.take_along_axis(power, diagonal.argmax(axis=-1)[..., None, None], axis=-1))
+    vectors = unit_vectors(np.take_along_axis(power, diagonal.argmax(axis=-1)[..., None, None], axis=-1), np)
     # At rank one, the trace is all in one direction. Two close eigenvalues leave some over, and need the full solver.
     caught = np.vecdot(vectors, power @ vectors, axis=-2)[..., 0].real
     close = caught <= diagonal.sum(axis=-1) * (1 - 10 * np.finfo(gram.dtype).eps)
@@ -77,14 +77,14 @@ def subband_rows(channels: Channels) -> Any:
     widths = np.bincount(grid.subband_of)
     places = np.arange(widths.max())
     index = np.minimum((np.cumsum(widths) - widths)[:, None] + places, grid.subcarriers - 1)
-    rows = array_module(channels).moveaxis(response, -1, -3).take(index, axis=-3)
+    rows = response.swapaxes(-1, -2).swapaxes(-2, -3).take(index, axis=-3)
     rows = rows * (places < widths[:, None])[..., None, None]
     return rows.reshape(*rows.shape[:-3], -1, grid.panel.ports)
 
 
-def unit_vectors(vectors: Any) -> Any:
+def unit_vectors(vectors: Any, xp: Any = None) -> Any:
     """(..., tx, subband) columns at unit norm. A zero column stays zero, with a finite gradient."""
-    xp = array_module(vectors)
+    xp = xp or array_module(vectors)
     peak = xp.abs(vectors).max(axis=-2, keepdims=True)
     vectors = vectors / xp.where(peak > 0, peak, 1)
     power = xp.sum(vectors.real**2 + vectors.imag**2, axis=-2, keepdims=True)

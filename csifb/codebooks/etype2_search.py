@@ -5,6 +5,7 @@ phases are each fitted for a few rounds, and the best go on. Arrays are (report,
 row is a beam of one polarisation, and a position is an interval's subband or, in a spectrum, a Doppler shift's tap.
 """
 
+import math
 from functools import cache
 from typing import Any
 
@@ -20,7 +21,7 @@ BEAM_SETS, ANCHORS, RAMPS = 6, 2, 4
 OPENING_ROUNDS, HEATS = 2, ((8, 4), (3, 6))
 """The rounds that every start gets; then, in turn, how many candidates go on, and for how many rounds."""
 CONCENTRATION, STEP, MOMENTUM, ROUNDING_STAGES = 1.1, 1.2, 0.7, 6
-TINY = 1e-12
+STACKED_ROWS, TINY = 96, 1e-12
 
 
 def search(targets: np.ndarray, layout: Layout) -> Report:
@@ -44,8 +45,8 @@ def _beam_sets(targets: np.ndarray, layout: Layout) -> tuple[np.ndarray, np.ndar
     """The rotations and beams that hold most energy, and the targets in those beams."""
     basis, count, elements, size = rotated_beams(layout.array), layout.beams, layout.array.elements, len(targets)
     halves = targets.reshape(size, layout.intervals, layout.rank, 2, elements, -1)
-    projected = basis.conj().reshape(-1, elements) @ halves.transpose(0, 4, 2, 3, 1, 5).reshape(size, elements, -1)
-    energy = np.vecdot(projected, projected).real.reshape(size, -1, elements)
+    projected = basis.conj() @ halves.transpose(0, 4, 2, 3, 1, 5).reshape(size, 1, elements, -1)
+    energy = np.vecdot(projected, projected).real
     # Each rotation offers its strongest beams, and the same with the next beam in place of the last.
     offers = [[*range(count - 1), last] for last in range(count - 1, min(count + 1, elements))]
     beams = np.sort(np.argsort(-energy, axis=-1)[..., offers], axis=-1)
@@ -53,7 +54,7 @@ def _beam_sets(targets: np.ndarray, layout: Layout) -> tuple[np.ndarray, np.ndar
     held = np.take_along_axis(energy[:, :, None] ** CONCENTRATION, beams, axis=-1).sum(axis=-1).reshape(size, -1)
     rotation = np.broadcast_to(np.arange(held.shape[1]) // len(offers), held.shape)
     rotation, beams = _best(held, BEAM_SETS, (rotation, beams.reshape(size, -1, count)))
-    rows = projected[np.arange(size)[:, None, None], rotation[..., None] * elements + beams]
+    rows = projected[np.arange(size)[:, None, None], rotation[..., None], beams]
     rows = np.moveaxis(rows.reshape(*beams.shape, layout.rank, 2, -1), 2, 4)
     return rotation, beams, rows.reshape(*rotation.shape, layout.rank, 2 * count, -1)
 
@@ -150,11 +151,16 @@ def _merit(rows: np.ndarray, fitted: np.ndarray) -> np.ndarray:
 
 
 def _spectrum(rows: np.ndarray, layout: Layout) -> np.ndarray:
-    return (rows.reshape(-1, rows.shape[-1]) @ _transform(layout).conj()).reshape(rows.shape)
+    return _product(rows, _transform(layout).conj())
 
 
 def _rows(spectrum: np.ndarray, layout: Layout) -> np.ndarray:
-    return (spectrum.reshape(-1, spectrum.shape[-1]) @ _transform(layout)).reshape(spectrum.shape)
+    return _product(spectrum, _transform(layout))
+
+
+def _product(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    stacked = math.gcd(rows[0].size // len(matrix), STACKED_ROWS)
+    return (rows.reshape(-1, stacked, len(matrix)) @ matrix).reshape(rows.shape)
 
 
 @cache

@@ -1,4 +1,7 @@
-"""A codebook as a `Codec`. The searches run on the host in NumPy, in blocks on threads, and compile nothing."""
+"""A codebook as a `Codec`. The searches run on the host in NumPy, in blocks on threads, and compile nothing.
+
+Their products are stacks of small matrices. One large product would wake BLAS's own threads, which fight ours.
+"""
 
 from collections.abc import Callable
 from functools import partial

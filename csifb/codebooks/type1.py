@@ -33,10 +33,14 @@ def type1_codec(grid: Grid, rank: int = 1, *, progress: Progress = no_progress) 
     table = type1_precoders(array, rank)
     wideband, phases = table.shape[:3], table.shape[3]
     bits = int(width(wideband).sum() + grid.subbands * width(phases))
-    adjoint = table.conj().reshape(-1, rank, grid.panel.ports).swapaxes(0, 1).copy()
+    adjoint = np.moveaxis(table.conj().reshape(len(table), -1, rank, grid.panel.ports), 2, 0).copy()
 
     def search(targets: np.ndarray) -> np.ndarray:
-        score = np.square(np.abs(adjoint @ targets)).sum(axis=1).reshape(len(targets), -1, phases, grid.subbands)
+        score = (
+            np.square(np.abs(adjoint @ targets[:, :, None]))
+            .sum(axis=1)
+            .reshape(len(targets), -1, phases, grid.subbands)
+        )
         best = score.max(axis=2).sum(axis=-1).argmax(axis=-1)
         indices = np.stack(np.unravel_index(best, wideband), axis=1)
         turns = score[np.arange(len(best)), best].argmax(axis=1)

@@ -15,7 +15,7 @@ from chanlab_common.batches import Progress, map_blocks, no_progress
 from chanlab_common.errors import require
 from chanlab_common.memory import empty
 from csifb.channels import Channels, Grid
-from csifb.codec import array_module, check_shape, is_traced, over_rows
+from csifb.codec import array_module, is_traced, over_rows
 from csifb.precoding import unit_vectors
 from csifb.temporal.prediction_cells import from_cells, to_cells
 from csifb.temporal.prediction_filters import fit_filters, run_on
@@ -25,6 +25,8 @@ HISTORY, MAX_AHEAD, MAX_ENTRIES = 15, 32, 2**20
 STRONG_SHARE, MIN_STRONG = 1 / 8, 64
 MEMORY, MARGIN = 0.8, 0.02
 """What a running mean keeps at each step, and the share by which predicting must beat holding to replace it."""
+SLACK = 1e-3
+"""Where both steer all but perfectly, as on a single path, the prediction wins: it has the phase too."""
 RIDGE, OWN_RIDGE = 1e-4, 1e-5
 """Of the mean cell's power, and of a cell's own. Noise regularises a fit by itself; these are for rounding."""
 BLOCK_ENTRIES = 2**14
@@ -86,9 +88,11 @@ def init(grid: Grid, ahead: int = 1, streams: tuple[int, ...] = ()) -> Predictor
 
 def step(state: PredictorState, snapshots: Channels) -> tuple[PredictorState, Channels]:
     """Take each stream's next (..., rx, tx, subcarrier) snapshot, and predict the one `ahead` after it."""
-    check_shape(snapshots, *state.snapshots[0].shape)
     xp, grid, due = array_module(state, snapshots), snapshots.grid, state.pending[0]
+    wanted = state.snapshots[0].shape
+    require(snapshots.shape == wanted, f"this state is for snapshots of shape {wanted}, not {snapshots.shape}")
     newest = xp.array(snapshots.values, np.complex64)  # A copy, as the caller may fill the same buffer again.
+    require(xp is not np or np.isfinite(newest).all(), "the channels hold NaN or infinity")
     cells, missed = to_cells(newest, grid, xp), _missed(due, newest[..., None, :, :, :], xp)
     state = state._replace(
         count=xp.minimum(state.count + 1, HISTORY),
@@ -101,7 +105,7 @@ def step(state: PredictorState, snapshots: Channels) -> tuple[PredictorState, Ch
     guess, has_past = _extrapolate(state, grid, xp) + 1e-6 * newest, state.count > 1
     pending = (*state.pending[1:], xp.stack([guess, newest], axis=-4) * has_past)
     # The filters are trusted until their record is no better than that of holding.
-    trust = xp.clip((1 - state.errors[..., 0] / (state.errors[..., 1] + TINY)) / MARGIN, 0, 1) * has_past
+    trust = xp.clip((1 - state.errors[..., 0] / (state.errors[..., 1] + SLACK)) / MARGIN, 0, 1) * has_past
     predicted = trust[..., None, None, None] * guess + (1 - trust[..., None, None, None]) * newest
     return state._replace(pending=pending), Channels(predicted, grid)
 
@@ -112,9 +116,11 @@ def _extrapolate(state: PredictorState, grid: Grid, xp: Any) -> Any:
     strong = xp.argsort(-state.strength, axis=-1)[..., : max(MIN_STRONG, int(cells * STRONG_SHARE))]
     places = (*(axis[..., None] for axis in np.indices(shape[:-3], sparse=True)), strong)
     scale = xp.maximum(state.strength.max(axis=-1), TINY)[..., None, None]
-    whole = xp.stack(state.snapshots, axis=-4).reshape(*shape[:-3], HISTORY, -1) * (1 / scale)
+    whole = xp.stack(state.snapshots, axis=-2) * (1 / scale[..., None, None])
     own = xp.stack([each[places] for each in state.cells], axis=-2) * (1 / scale[..., None])
-    grams, total = xp.moveaxis(own.conj() @ own.mT, -3, -1), whole.conj() @ whole.mT
+    # Small products, summed, leave BLAS's own threads asleep.
+    total = (whole.conj() @ whole.mT).sum(axis=(-4, -3))
+    grams = xp.moveaxis(own.conj() @ own.mT, -3, -1).copy()  # The copy puts the cells last in memory too.
     # The cells keep the snapshot's energy, so the weak ones' products are what the strong ones leave of the total.
     grams = xp.concatenate([grams, (total - grams.sum(axis=-1))[..., None] / cells], axis=-1)
     power, level = (xp.einsum("...iic->...c", each).real / state.count for each in (grams, total[..., None] / cells))
@@ -122,8 +128,8 @@ def _extrapolate(state: PredictorState, grid: Grid, xp: Any) -> Any:
     weights = run_on(fit_filters(grams, state.count, series, ridge, xp), len(state.pending), xp).mT
     shared, lags = weights[..., -1:, :], weights.shape[-1]
     change = ((weights[..., :-1, :] - shared)[..., None, :] @ own[..., :lags, :])[..., 0, :]
-    changes = from_cells(_scatter(change, places, state.cells[0].shape, xp), grid, xp).reshape(*shape[:-3], 1, -1)
-    return ((shared @ whole[..., :lags, :] + changes) * scale).reshape(shape)
+    changes = from_cells(_scatter(change, places, state.cells[0].shape, xp), grid, xp)
+    return ((shared[..., None, None, :, :] @ whole[..., :lags, :])[..., 0, :] + changes) * scale[..., None]
 
 
 def _scatter(values: Any, places: tuple[Any, ...], shape: tuple[int, ...], xp: Any) -> Any:
@@ -136,9 +142,9 @@ def _scatter(values: Any, places: tuple[Any, ...], shape: tuple[int, ...], xp: A
 
 def _missed(guess: Any, response: Any, xp: Any) -> Any:
     """The share of a snapshot's energy that steering by the guess would miss. Like SGCS, it is blind to phase."""
-    direction = unit_vectors(response.reshape(*response.shape[:-3], -1, 1)).reshape(response.shape)
-    caught = xp.abs(xp.vecdot(unit_vectors(guess), direction, axis=-2)) ** 2
-    return xp.maximum(1 - caught.sum(axis=(-2, -1)), 1e-6)
+    direction = unit_vectors(response.reshape(*response.shape[:-3], -1, 1), xp).reshape(response.shape)
+    caught = xp.abs(xp.vecdot(unit_vectors(guess, xp), direction, axis=-2)) ** 2
+    return 1 - caught.sum(axis=(-2, -1))
 
 
 def _check(grid: Grid, ahead: int) -> None:

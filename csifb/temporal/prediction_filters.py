@@ -35,7 +35,9 @@ def fit_filters(gram: Any, count: Any, series: int, ridge: Any, xp: Any) -> Any:
     # A stationary series, reversed and conjugated, has the same statistics.
     mirror = xp.abs(order - lags)
     inside = ((lags <= order) & (lags[:, None] <= order))[..., None]
-    covariance = (forward + forward[..., mirror[:, None], mirror, :].conj()) * (inside / (2 * windows)).astype("f")
+    covariance = (forward + forward.take(mirror, axis=-3).take(mirror, axis=-2).conj()) * (
+        inside / (2 * windows)
+    ).astype("f")
     loaded = covariance[..., 1:, 1:, :] + np.eye(most, dtype="f")[..., None] * ridge[..., None, None, :]
     return _solve(loaded, covariance[..., 1:, 0, :], xp)
 

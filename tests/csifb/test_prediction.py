@@ -61,6 +61,11 @@ def test_urban_channels_are_predicted_one_snapshot_ahead(speed, required):
     assert steering(truth, predict(estimates), 1) > required > steering(truth, estimates, 1) + 0.1
 
 
+def test_one_path_is_predicted_with_its_phase_though_holding_steers_as_well(random):
+    truth = moving(random, paths=1).values
+    np.testing.assert_allclose(predict(Channels(truth, GRID), 2).values[:, 1:-2], truth[:, 3:], rtol=0.02)
+
+
 def test_the_future_never_moves_a_prediction_and_steps_give_the_same(random):
     channels = moving(random)
     predicted, changed = predict(channels, 2).values, channels.values.copy()
