@@ -3,6 +3,7 @@ import sys
 import numpy as np
 import pytest
 
+import csifb
 from chanlab_common.errors import InputError, MissingExtra
 from csifb.channels import Panel
 from csifb.channels.tr38901 import simulate_nr
@@ -60,3 +61,12 @@ def test_without_the_extra_it_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(MissingExtra, match=r"chanlab\[sionna\]"):
         simulate_nr("uma", 1)
+
+
+def test_sionnas_own_array_comes_in_with_the_manuals_axes(sionna):
+    channel, arrays = sionna.channel, sionna.channel.tr38901
+    station, phone = arrays.PanelArray(2, 8, "dual", "cross", "38.901", 4e9), arrays.Antenna("dual", "VH", "omni", 4e9)
+    paths = arrays.CDL("D", 100e-9, 4e9, phone, station)(8, 3, 200)
+    array = channel.cir_to_ofdm_channel(channel.subcarrier_frequencies(52, 180e3), *paths).cpu().numpy()
+    channels = csifb.as_channels(array, axes="sample,_,rx,_,tx,time,subcarrier", panel="8x2x2")
+    assert channels.shape == (8, 3, 2, 32, 52) and np.array_equal(channels.values[1, 2], array[1, 0, :, 0, :, 2])
