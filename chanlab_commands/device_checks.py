@@ -44,7 +44,7 @@ def checks(samples: int, seed: int) -> dict[str, Check]:
 
     def forecaster() -> float:
         model, points = train_pooled(pool, Task(epochs=samples / 64, seed=seed)), split_in_time(pool, "cqi", 1).test
-        errors = forecast_points(model, pool, points).forecast - actual_values(pool, points, "cqi", 1)
+        errors = forecast_points(model, pool, points).forecast - actual_values(pool, points, "cqi")
         return float((errors**2).mean() ** 0.5)
 
     return {

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import get_opaque_trace_state
 from jax.tree_util import Partial
 
 from chanlab_common.batches import map_blocks, map_chunks
@@ -88,8 +89,11 @@ def _in_turn(functions: tuple[Callable[[Any], Any], ...], value: Any) -> Any:
 
 
 def is_traced(*trees: Any) -> bool:
-    """Whether work on these arrays would be traced, by `jit` round the caller or by a transformation of them."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((trees, jax.device_put(0))))
+    """Whether work on these arrays would be traced, by a transformation round the caller or of them."""
+    state = get_opaque_trace_state()
+    with jax.core.eval_context():
+        transformed = state != get_opaque_trace_state()
+    return transformed or any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
 def array_module(*trees: Any) -> Any:

@@ -85,8 +85,6 @@ def _cell(bench: NrBench, name: str, rank: int) -> Cell:
         job = Job(seed=bench.study.seed, options=options, bits=budgets[min(1, len(budgets) - 1)], rank=rank)
         job = job._replace(grid=bench.splits.test.grid, stages=progress_bar)
         method = method_of(name) if is_folder else find_method(name.removesuffix("-site"))
-        if method.works_on == "channels":  # its precoders are the eigenvectors of what it rebuilds
-            job = job._replace(rank=None)
         if is_folder or (method.needs == "nothing" and not name.endswith("-site")):
             return open_method(name, job)[1] if name in METHODS or is_folder else method(job)
         # One model of precoders serves every rank.

@@ -24,14 +24,16 @@ EXTRA = "+"
 def write_model(folder: Path, kind: str, description: dict[str, Any], arrays: dict[str, Any]) -> None:
     header = json.dumps({"format_version": FORMAT_VERSION, "kind": kind, "description": description})
     with atomic_path(folder / MODEL_FILE) as scratch:
-        np.savez(scratch, header=header, allow_pickle=False, **flatten_dict(arrays, sep="/"))
+        np.savez(scratch, header=header, **flatten_dict(arrays, sep="/"))
 
 
 def read_model(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """The description and the nested arrays of the model of this kind in `folder`."""
     with _opened(folder) as (header, stored):
         require(header["kind"] == kind, f"it is a {header['kind']} model, and a {kind} model is needed")
-        arrays = {name: stored[name] for name in stored if name != "header" and not name.startswith(EXTRA)}
+        # Release 0.2 under NumPy 2.1 or older also stored an option of `savez` as an array.
+        names = [name for name in stored if name not in ("header", "allow_pickle") and not name.startswith(EXTRA)]
+        arrays = {name: stored[name] for name in names}
         require(all(np.isfinite(array).all() for array in arrays.values()), "its weights are not all finite")
         return header["description"], unflatten_dict(arrays, sep="/")
 

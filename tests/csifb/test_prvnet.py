@@ -1,3 +1,5 @@
+import shutil
+import zipfile
 from dataclasses import replace
 
 import chex
@@ -112,6 +114,13 @@ def test_the_papers_settings_can_be_overridden_and_diverge(indoor):
     assert (paper.batch_size, paper.learning_rate, paper.epochs, paper.weight_decay) == (128, 0.1, 1000, 1e-4)
     with pytest.raises(Diverged, match="`learning_rate`"):
         train_prvnet(Training(recipe="paper", steps=100, batch_size=16), indoor[:3000], indoor[3000:3128])
+
+
+def test_a_model_that_was_saved_under_an_old_numpy_opens(stored, tmp_path):
+    shutil.copy(stored / "prvnet-1/model.npz", tmp_path)
+    with zipfile.ZipFile(tmp_path / "model.npz", "a") as archive, archive.open("allow_pickle.npy", "w") as member:
+        np.save(member, False)
+    chex.assert_trees_all_equal(load_model(tmp_path), load_model(stored / "prvnet-1"))
 
 
 def test_a_version_1_model_gives_its_stored_results(stored):
