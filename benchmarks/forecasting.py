@@ -25,10 +25,12 @@ from tsforecast.logs.log import make_rows
 from tsforecast.logs.simulated import simulate_logs
 from tsforecast.losses import QUANTILES
 from tsforecast.networks.cnns import CNNS
+from tsforecast.networks.residual import IMAGE_FEATURES
 from tsforecast.options import Task
-from tsforecast.pooled import IMAGE_FEATURES, Design, Model, Network, network_inputs
-from tsforecast.pooled_training import describe, random_variables
-from tsforecast.sweep import sweep
+from tsforecast.paper.sweep import sweep
+from tsforecast.pooled.examples import examples_at
+from tsforecast.pooled.features import flat
+from tsforecast.pooled.model import Design, Model, no_blend
 from tsforecast.windows import WINDOW, Pool
 
 EPOCHS = 20
@@ -36,10 +38,7 @@ EPOCHS = 20
 
 def recipe_rows() -> Iterator[Row]:
     """Twelve simulated logs of different lengths: images, training and forecasts, with all compilation."""
-    logs = [
-        log._replace(values=log.values[:length], file_rows=log.file_rows[:length])
-        for log, length in zip(simulate_logs(0), range(400, 1000, 50), strict=True)
-    ]
+    logs = [log.take(np.s_[:length]) for log, length in zip(simulate_logs(0), range(400, 1000, 50), strict=True)]
     task = Task(recipe="paper", transform="mtf", epochs=EPOCHS).filled()
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
@@ -95,24 +94,24 @@ def streaming_rows() -> Iterator[Row]:
 
 
 def _streaming_row(cnn: str, twin: torch.nn.Module) -> Row:
-    """The peer is spared the side inputs and the calibration, which ours computes for every row."""
-    pool, design = Pool(simulate_logs(0)[:1]), Design("cqi", 1, ("gadf",), cnn)
-    variables = jax.device_get(jostled(random_variables(jax.random.key(0), design)))
-    model = jax.device_put(Model(variables, describe(pool, pool.usable_points("cqi", 1), design), design))
-    image, side, _ = network_inputs(design, pool.values[None, :WINDOW])
+    """The peer is spared the running statistics and the interval, which ours computes for every row."""
+    design = Design(transforms=("gadf",), cnn=cnn)
+    variables = jax.device_get(jostled(design.network.init(jax.random.key(0))))
+    model, pool = jax.device_put(Model(variables, no_blend(1), design)), Pool(simulate_logs(0)[:1])
+    inputs = examples_at(design, pool, [pool.usable_points("cqi", 1).where(np.s_[:1])]).inputs
     own = {"params": variables["params"][f"{type(CNNS[cnn](1)).__name__}_0"]}
-    ensemble = peers.Ensemble(copy_weights(CNNS[cnn](IMAGE_FEATURES), own, (image, False), twin), variables["params"])
+    image = np.zeros((1, WINDOW, WINDOW, 1), np.float32)
+    network = peers.Residual(copy_weights(CNNS[cnn](IMAGE_FEATURES), own, (image, False), twin), variables["params"])
     readings = pool.logs[0].column("cqi").tolist()
-    window, side_inputs = deque(readings[:WINDOW], WINDOW), torch.tensor(np.asarray(side))
+    window, known = deque(readings[:WINDOW], WINDOW), torch.tensor(np.asarray(flat(inputs)[0]))
 
     @torch.inference_mode()
     def theirs(rows: Iterator[float]) -> Any:
         picture = PYTS["gadf"].transform(np.array(window)[None])
         window.append(next(rows))
-        return ensemble(torch.tensor(picture[None], dtype=torch.float32), side_inputs).numpy()
+        return network(torch.tensor(picture[None], dtype=torch.float32), known).numpy()
 
-    expected = Network(design).apply(variables, image, side, training=False)
-    np.testing.assert_allclose(theirs(iter(readings)), expected, atol=1e-3)
+    np.testing.assert_allclose(theirs(iter(readings)), design.network.apply(variables, inputs), atol=1e-3)
     state = streaming.init(model)
 
     def ours(rows: Iterator[float]) -> float:

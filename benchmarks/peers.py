@@ -117,21 +117,21 @@ def compact_cnn(channels: int, outputs: int) -> nn.Module:
     return nn.Sequential(*layers, ChannelsLastRows(), nn.Linear(256, outputs))
 
 
-class Ensemble(nn.Module):
-    """The default forecaster's small networks over an image CNN, with the weights of its Flax twin."""
+class Residual(nn.Module):
+    """The default forecaster's network over an image CNN, with the weights of its Flax twin."""
 
     def __init__(self, cnn: nn.Module, params: dict) -> None:
         super().__init__()
-        self.cnn = cnn
-        flat = {name: leaf for name, leaf in params.items() if not isinstance(leaf, dict)} | params["Dense_0"]
-        self.weights = {name: torch.tensor(leaf) for name, leaf in flat.items()}
+        self.cnn, dense = cnn, {name: layer for name, layer in params.items() if "kernel" in layer}
+        self.layers = {name: (torch.tensor(each["bias"]), torch.tensor(each["kernel"])) for name, each in dense.items()}
 
-    def forward(self, images: torch.Tensor, side: torch.Tensor) -> torch.Tensor:
-        def each_member(name: str, inputs: torch.Tensor) -> torch.Tensor:
-            return torch.baddbmm(self.weights[f"{name}_bias"], inputs, self.weights[name])
+    def forward(self, images: torch.Tensor, known: torch.Tensor) -> torch.Tensor:
+        def dense(name: str, inputs: torch.Tensor) -> torch.Tensor:
+            return torch.addmm(self.layers[name][0], inputs, self.layers[name][1])
 
-        hidden = torch.addmm(self.weights["bias"], torch.cat([side, self.cnn(images)], 1), self.weights["kernel"])
-        hidden = functional.silu(hidden).reshape(len(side), len(self.weights["gate"]), -1).transpose(0, 1)
-        return each_member(
-            "output", hidden + each_member("value", hidden) * functional.silu(each_member("gate", hidden))
-        )
+        hidden = dense("known", known) + dense("image", self.cnn(images))
+        for block in range(2):
+            value, gate = dense(f"widen_{block}", hidden).chunk(2, dim=1)
+            hidden = hidden + dense(f"mix_{block}", value * functional.silu(gate))
+            hidden = functional.rms_norm(hidden, hidden.shape[1:], eps=1e-6)
+        return dense("output", functional.silu(hidden))

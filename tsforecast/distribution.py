@@ -57,7 +57,8 @@ class Distribution(NamedTuple):
 
     def _below(self, change: Array, past_last: Array) -> Array:
         moves = jax.nn.sigmoid((change[..., None] - self.centre) / self.width)
-        return self.stay * past_last + jnp.sum(self.weight * moves, axis=-1)
+        # Not sum(weight * moves): on a CPU, jaxlib 0.10 fuses that with the addition and gets it wrong for many points.
+        return self.stay * past_last + jnp.vecdot(self.weight, moves)
 
     def _within(self, chance: Array, under: Array, over: Array) -> Array:
         return jnp.where(jnp.isnan(chance), jnp.nan, jnp.clip(chance + over - under, 0, 1))

@@ -15,7 +15,7 @@ from jax.tree_util import Partial
 from chanlab_common import training
 from chanlab_common.batches import Progress, map_chunks, no_progress, shuffled_indices, steps_per_epoch
 from chanlab_common.errors import require
-from chanlab_common.optimizers import adam, warmup_then_decay
+from chanlab_common.optimizers import adam, warmup_then_decay, with_traced
 from chanlab_common.storage.checkpoints import Checkpoints
 from chanlab_common.training import Variables
 from tsforecast import smoothing
@@ -102,7 +102,7 @@ def train_pooled(
     weights = ERROR_WEIGHT / _by_horizon(train.change.astype(float) ** 2, train.horizon)
     trained = training.fit(
         Partial(_loss(start.design.network._replace(dropout=DROPOUT)), weights.astype(np.float32)),
-        _optimizer(steps),
+        with_traced(_optimizer, steps),
         start.variables,
         lambda step: picked(train, indices(step)),
         key,
@@ -171,9 +171,10 @@ def _blend(model: Model, pool: Pool, splits: Sequence[Split], held_out: Examples
     return Blend(*np.array(found, np.float32).T)
 
 
-@cache
-def _optimizer(steps: int) -> Any:
-    return adam(warmup_then_decay(LEARNING_RATE, steps), WEIGHT_DECAY, "decoupled", clip_norm=1.0)
+def _optimizer(steps: Array) -> Any:
+    """One schedule, stretched, so that runs of every length share a compiled step."""
+    rate = warmup_then_decay(LEARNING_RATE, MAX_STEPS)
+    return adam(lambda step: rate(step * (MAX_STEPS / steps)), WEIGHT_DECAY, "decoupled", clip_norm=1.0)
 
 
 @cache

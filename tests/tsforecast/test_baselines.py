@@ -1,21 +1,22 @@
 import json
+from itertools import accumulate
 
-import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import Ridge
 
 from chanlab_commands.forecast.forecast_cqi import main
+from chanlab_common.batches import no_progress
 from tsforecast import paper, regressions
 from tsforecast.forecasters import FORECASTERS
 from tsforecast.logs.log import Log, make_rows
 from tsforecast.logs.simulated import simulate_logs
-from tsforecast.networks.layers import PooledConv, dropout, largest_of_four
+from tsforecast.networks.cnns import CNNS
 from tsforecast.networks.sequences import StatefulLSTM
 from tsforecast.options import Task
+from tsforecast.side_inputs import carry_forward
 from tsforecast.windows import Pool
 
 WAVE = Log("wave", make_rows(cqi=np.round(8 + 5 * np.sin(np.arange(300) / 2)), elapsed=1), np.arange(300), {})
@@ -26,7 +27,8 @@ def test_each_learns_a_wave_without_seeing_the_future(tmp_path, recipe, epochs):
     task, changed = Task(recipe=recipe, epochs=epochs).filled(), WAVE._replace(values=WAVE.values.copy())
     changed.values[-20:, 0] = 1
     table, other = (
-        FORECASTERS[recipe].run(Pool([log]), task, tmp_path / str(n)).table for n, log in enumerate((WAVE, changed))
+        FORECASTERS[recipe].run(Pool([log]), task, tmp_path / str(n), no_progress).table
+        for n, log in enumerate((WAVE, changed))
     )
     errors = table[["forecast", "persistence"]].sub(table["actual"], axis=0).pow(2).mean()
     assert errors["forecast"] < errors["persistence"] / 2
@@ -80,27 +82,53 @@ def test_without_lightgbm_the_command_says_what_to_install(tmp_path, refused, mo
     assert "chanlab[lightgbm]" in refused(main, "--recipe", "lightgbm", "--out", tmp_path / "out")
 
 
-@pytest.mark.parametrize("channels", [1, 32])
-def test_pooled_convolution_is_flaxs_two_layers(random, channels):
-    images, layer = random.normal(size=(8, 10, 8, channels)).astype("f"), nn.Conv(32, (5, 5), padding="VALID")
-    variables = jax.tree.map(lambda leaf: leaf + 0.01, layer.init(jax.random.key(0), images))
-
-    def ours(variables):
-        return jnp.sin(PooledConv(32).apply(variables, images.transpose(3, 1, 2, 0))).mean()
-
-    def flaxs(variables):
-        return jnp.sin(nn.max_pool(layer.apply(variables, images), (2, 2), (2, 2))).mean()
-
-    found, expected = (jax.jit(jax.value_and_grad(function))(variables) for function in (ours, flaxs))
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), found, expected)
+def test_smoothing_finds_the_kalman_gain_of_a_walk_in_noise(random, tmp_path):
+    readings = 8 + np.cumsum(random.normal(0, 0.02, 6000)) + random.normal(0, 0.1, 6000)
+    pool = Pool([Log("walk", make_rows(snr=readings, elapsed=0.5), np.arange(6000), {})])
+    outcome = FORECASTERS["smoothing"].run(pool, Task("snr", (1, "0.5s")).filled(), tmp_path, no_progress)
+    assert outcome.facts["budget"] == "rate 0.17"  # (sqrt(q^2 + 4 q) - q) / 2 is 0.18 at q = 0.04
+    levels = list(accumulate(readings, lambda level, reading: level + 0.17 * (reading - level)))
+    np.testing.assert_allclose(outcome.table["forecast"], np.take(levels, outcome.table["row"] - 1), atol=1e-4)
+    assert outcome.table["horizon"].value_counts().to_dict() == {1: 1194, "0.5s": 1194}
 
 
-def test_a_tie_in_pooling_gets_its_gradient_once():
-    corners = np.array([[1, 0, 2], [1, 3, 2], [1, 3, 5], [1, 0, 5]], "f")
-    np.testing.assert_array_equal(jax.grad(lambda x: largest_of_four(x).sum())(corners), np.eye(4, 3))
+def test_missing_readings_are_carried_not_zeroed():
+    window = np.array([[np.nan, -80, np.nan, -70, np.nan], [np.nan] * 5]).T
+    np.testing.assert_array_equal(carry_forward(window).T, [[-80, -80, -80, -70, -70], [np.nan] * 5])
 
 
-def test_dropout_keeps_the_mean_and_its_shared_draws_are_independent():
-    kept = np.asarray(dropout(jax.random.key(0), jnp.ones((4, 20_000)), 0.25, per_draw=4))
-    assert kept.mean() == pytest.approx(1, abs=0.01) and np.mean(kept == 0) == pytest.approx(0.25, abs=0.01)
-    np.testing.assert_allclose(np.corrcoef(kept), np.eye(4), atol=0.03)
+@pytest.mark.parametrize(
+    ("name", "channels", "outputs", "count"), [("shallow", 1, 3, 28_867), ("resnet20", 3, 10, 269_722)]
+)
+def test_parameter_counts(name, channels, outputs, count):
+    shapes = jax.eval_shape(
+        lambda key: CNNS[name](outputs).init(key, np.zeros((1, 32, 32, channels)), False), jax.random.key(0)
+    )
+    assert sum(leaf.size for leaf in jax.tree.leaves(shapes["params"])) == count
+
+
+def test_the_papers_schedule_and_standardisation(random):
+    rate = paper.learning_rate(120, per_epoch=10)
+    assert [rate(step) for step in (499, 500, 899, 900)] == pytest.approx([1e-2, 1e-3, 1e-3, 1e-4])
+    series = random.normal(size=50)
+    mean, deviation = paper.past_moments(series)
+    assert (mean[19], deviation[19], deviation[0]) == pytest.approx(
+        (series[:20].mean(), series[:20].std(), 1), rel=1e-5
+    )
+
+
+def test_the_papers_recipe_learns_a_wave_without_seeing_the_future():
+    log = Log("wave", make_rows(cqi=np.round(8 + 5 * np.sin(np.arange(200) / 2))), np.arange(200), {})
+    task = Task(recipe="paper", transform="gasf+gadf", epochs=12).filled()
+    points, result = paper.forecast_log(log, task)
+    actual = log.column("cqi")[points.end + 1]
+    assert np.mean((actual - result.forecast) ** 2) < np.mean((actual - result.persistence) ** 2)
+    other = log._replace(values=np.vstack([log.values[:-20], make_rows(cqi=np.arange(20) % 16)]))
+    changed = paper.forecast_log(other, task)[1]
+    np.testing.assert_array_equal(np.array(changed)[:, :15], np.array(result)[:, :15])
+
+
+def test_resnet_trains_with_the_squared_loss():
+    log = WAVE.take(np.s_[:72])
+    result = paper.forecast_log(log, Task(recipe="paper", cnn="resnet20", loss="mse", epochs=2).filled())[1]
+    assert np.isfinite(result.forecast).all() and np.isnan(result.lower).all()

@@ -1,168 +1,182 @@
+"""The shipped model, its intervals and its distribution."""
+
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn.metrics import mean_pinball_loss
 
-from tsforecast import paper, streaming
-from tsforecast.calibration import conformal_margin, trust
-from tsforecast.distribution import LADDER, on_ladder, quantile
+import tsforecast
+from tsforecast import streaming
+from tsforecast.distribution import Distribution
+from tsforecast.evaluation import scores_by_log
+from tsforecast.figures import forecast_plot
+from tsforecast.horizons import as_horizons
 from tsforecast.logs.log import Log, make_rows
-from tsforecast.logs.simulated import simulate_logs
 from tsforecast.losses import QUANTILES, pinball
-from tsforecast.networks.cnns import CNNS
-from tsforecast.options import Task
-from tsforecast.pooled import forecast
-from tsforecast.pooled_training import forecast_points, train_pooled
-from tsforecast.store import load_model
-from tsforecast.windows import Pool, actual_values, carry_forward
+from tsforecast.pooled import windowed
+from tsforecast.pooled.applying import forecast_rows
+from tsforecast.pretraining.processes import held, wander
+from tsforecast.pretraining.simulator import SCHEMA, random_log
+from tsforecast.store import SHIPPED
+from tsforecast.windows import Pool, split_in_time
 
-LOGS = simulate_logs(count=6)
-TASK = Task(horizon=2, epochs=6)
+ROWS = np.arange(300)
+KINDS = {
+    "restless": lambda random: random.integers(0, 16, 300),
+    "slow": lambda random: np.round(9 + 2.5 * wander(random, 300, 60)),
+    "averaged": lambda random: 9 + 2 * wander(random, 300, 10),
+    "resampled": lambda random: np.round(9 + 3 * wander(random, 60, 2)).repeat(5),
+    "stale": lambda random: np.round(held(9 + 3 * wander(random, 300, 3), ROWS % 100 < 65)),
+    "shifted": lambda random: np.round(
+        np.where(ROWS < 150, 4, 11) + np.where(ROWS < 150, 0.6, 3) * random.normal(size=300)
+    ),
+    "spiky": lambda random: np.round(8 + random.standard_cauchy(300)),
+}
 
 
-def held_back(logs, horizon=2):
-    pool = Pool(logs)
-    return pool, pool.between(pool.usable_points("cqi", horizon), 0.8, 1, horizon)
+def log_of(values, name="log"):
+    return Log(name, values, np.arange(len(values)), {})
 
 
-def with_tail_changed(log, rows):
-    values = log.values.copy()
-    values[-rows:] = make_rows(cqi=np.arange(rows) % 16, rsrp=-60, speed=99, elapsed=2)
-    values[-3, 0], values[-5, -1] = np.nan, 999
-    return log._replace(values=values)
+def ratio(table):
+    return np.linalg.norm(table["actual"] - table["forecast"]) / np.linalg.norm(table["actual"] - table["persistence"])
 
 
 @pytest.fixture(scope="module")
-def model():
-    return train_pooled(Pool(LOGS), TASK)
+def shipped():
+    return tsforecast.load("pretrained")
 
 
-def test_beats_persistence_with_an_ordered_calibrated_interval(model):
-    pool, points = held_back(simulate_logs(seed=1))
-    result, actual = forecast_points(model, pool, points), actual_values(pool, points, "cqi", 2)
-    assert np.mean((actual - result.forecast) ** 2) < 0.92 * np.mean((actual - result.persistence) ** 2)
-    assert 0.87 < np.mean((result.lower <= actual) & (actual <= result.upper)) < 0.94
-    for middle in (result.forecast, result.median):
-        assert (np.diff([0 * middle, result.lower, middle, result.upper, 15 + 0 * middle], axis=0) >= 0).all()
+@pytest.fixture(scope="module")
+def ragged():
+    """Irregular steps, missing readings and a long gap."""
+    random, values = np.random.default_rng(1), tsforecast.simulate_logs(count=2, rows=400)[1].values.copy()
+    values[:, :-1][random.random(values[:, :-1].shape) < 0.1] = np.nan
+    values[:, -1] = random.choice([0, 0.5, 1, 2], 400)
+    values[190, -1] = 60
+    return values
 
 
-@pytest.mark.parametrize("retrain", [True, False])
-def test_changing_the_last_rows_moves_no_earlier_forecast(model, retrain):
-    pool, points = held_back(LOGS)
-    first_origin = points.end.min()
-    changed = Pool([with_tail_changed(log, len(log.values) - first_origin - 1) for log in LOGS])
-    other = train_pooled(changed, TASK) if retrain else model
-    earlier = pool.usable_points("cqi", 2)
-    earlier = earlier.where(earlier.end <= first_origin)
-    np.testing.assert_array_equal(forecast_points(other, changed, earlier), forecast_points(model, pool, earlier))
-    assert not np.array_equal(forecast_points(other, changed, points), forecast_points(model, pool, points))
+def test_the_shipped_model_is_small_and_nears_the_best_forecast_of_an_autoregression(shipped, random):
+    assert (SHIPPED / "model.npz").stat().st_size < 5e6
+    readings = 10 + 4 * wander(random, 2000, 1.5)
+    best = np.sqrt((1 + np.exp(-1 / 1.5)) / 2)
+    assert ratio(shipped.predict(readings, target="snr")) == pytest.approx(best, abs=0.025)
 
 
-def test_streaming_gives_the_batch_forecasts(model, random):
-    values = LOGS[0].values[:200].copy()
-    values[random.random(values.shape) < 0.1] = np.nan
-    values[90, -1] = 60
-    streamed = np.array(jax.lax.scan(streaming.step, streaming.init(model), values)[1])
-    pool = Pool([LOGS[0]._replace(values=values)])
-    points = pool.usable_points("cqi", 2)
-    np.testing.assert_allclose(streamed[:, points.end], forecast_points(model, pool, points), atol=1e-4)
-    assert np.flatnonzero(np.isnan(streamed[0])).tolist() == [*range(31), *range(90, 121)]
+def test_the_shipped_model_on_the_traces(shipped, reference):
+    pool = Pool(tsforecast.read_logs(reference / "logs" / "5G-production-dataset.zip").usable[::3])
+    test = split_in_time(pool, "cqi", 1).test
+    result, actual = forecast_rows(shipped, pool)[0], pool.column("cqi")[pool.positions(test) + 1]
+    at = pool.positions(test), 0
+    assert ratio({"actual": actual, "forecast": result.forecast[at], "persistence": result.persistence[at]}) < 0.92
 
 
-def test_fields_may_be_absent_and_unseen_ones_are_ignored(model):
-    pool, points = held_back(LOGS)
-    windows = pool.windows(pool.positions(points)[:256])
-    alone = forecast(model, make_rows(cqi=windows[..., 0]))
-    actual = actual_values(pool, points, "cqi", 2)[:256]
-    assert np.mean((actual - alone.forecast) ** 2) < np.mean((actual - alone.persistence) ** 2)
-    np.testing.assert_array_equal(forecast(model, make_rows(cqi=windows[..., 0], speed=80, cell=np.arange(32))), alone)
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_interval_holds_on_each_log(shipped, random, kind):
+    logs = [log_of(make_rows(cqi=KINDS[kind](random).clip(0, 15), elapsed=0.25), str(index)) for index in range(6)]
+    table = shipped.predict(logs)
+    assert scores_by_log(table)["coverage"].between(0.85, 0.95).all()
+    for middle in ("forecast", "median"):
+        assert (np.diff(table[["lower", middle, "upper"]].assign(top=15), prepend=0) >= 0).all()
 
 
-@pytest.mark.parametrize("rows", [40, 150, 800])
-def test_one_short_random_walk_is_no_worse_than_persistence(random, rows):
-    walk = np.clip(8 + np.cumsum(random.normal(0, 0.1, rows)), 0, 15)
-    pool, points = held_back([Log("walk", make_rows(cqi=walk), np.arange(rows), {})])
-    result, actual = (
-        forecast_points(train_pooled(pool, TASK), pool, points),
-        actual_values(pool, points, "cqi", 2),
+def test_the_interval_widens_as_a_reading_goes_stale(shipped, random):
+    table = shipped.predict(np.append(np.round(9 + 2 * wander(random, 200, 4)).clip(0, 15), [9] * 100))
+    width = (table["upper"] - table["lower"]).set_axis(table["row"] - 200)
+    assert 1 < width[10] < width[25] < width[60] and width[60] > width.loc[:0].mean()
+
+
+def test_any_column_in_any_unit_gets_the_same_forecasts(shipped, random):
+    readings = np.exp(wander(random, 300, 5))
+    small, large = (shipped.predict(pd.DataFrame({"delay": scale * readings}), target="delay") for scale in (1e-3, 1e5))
+    np.testing.assert_allclose(1e8 * small["forecast"], large["forecast"], rtol=1e-3)
+
+
+def test_streaming_gives_the_files_forecasts(shipped, ragged):
+    model = shipped.aimed(horizon=[1, "2s"])
+    state, streamed = jax.lax.scan(streaming.step, model.init(), ragged)
+    whole, distribution = forecast_rows(model, Pool([log_of(ragged)]))
+    np.testing.assert_allclose(streamed, whole, atol=1e-3)
+    np.testing.assert_allclose(state.distribution.centre, distribution.centre[-1], atol=1e-3)
+    assert np.flatnonzero(np.isnan(streamed.forecast[:, 0])).tolist() == [*range(31), *range(190, 221)]
+
+
+def test_a_horizon_in_seconds_looks_that_far_back(shipped, ragged):
+    table = shipped.predict(log_of(ragged), horizon=[1, "2s"]).query("horizon == '2s'")
+    clock, last = ragged[:, -1].cumsum(), pd.Series(ragged[:, 0]).ffill()
+    origins = [np.flatnonzero(clock <= clock[row] - 2)[-1] for row in table["row"]]
+    np.testing.assert_array_equal(table["persistence"], last[origins])
+    assert table["forecast"].notna().all() and not table["row"].between(190, 221).any() and len(table) > 280
+    assert 0.85 < table["actual"].between(table["lower"], table["upper"]).mean() < 0.95
+
+
+@given(st.integers(40, 399))
+def test_no_forecast_sees_the_future(shipped, ragged, cut):
+    model, changed = shipped.aimed(horizon=[1, "2s"]), ragged.copy()
+    changed[cut:] = make_rows(cqi=0.5, rsrp=-50, speed=99, elapsed=3)
+    first, second = (np.array(forecast_rows(model, Pool([log_of(rows)]))[0]) for rows in (ragged, changed))
+    np.testing.assert_array_equal(first[:, :cut], second[:, :cut])
+
+
+def test_the_distributions_chances_come_true(shipped):
+    table, distribution = shipped.predict_distribution(tsforecast.simulate_logs(count=4))
+    chance = np.asarray(jax.jit(Distribution.at_least)(distribution, np.arange(16)[:, None]))
+    happened = table["actual"].to_numpy() >= np.arange(16)[:, None]
+    bins = pd.DataFrame({"chance": chance.ravel(), "happened": happened.ravel()}).groupby(chance.ravel() // 0.2).mean()
+    np.testing.assert_allclose(bins["chance"], bins["happened"], atol=0.06)
+
+
+def test_the_distribution_is_scipys_logistic_with_a_chance_of_no_change():
+    parts = np.array([[0.7], [1.0], [2.0]], "f")
+    smooth = Distribution(np.float32(5), np.float32(0.3), *parts, np.False_, np.float32(0), np.float32(15))
+    moves, (cdf, at_least, quantile) = (
+        stats.logistic(6, 2),
+        map(jax.jit, (Distribution.cdf, Distribution.at_least, Distribution.quantile)),
     )
-    assert np.mean((actual - result.forecast) ** 2) <= 1.02 * np.mean((actual - result.persistence) ** 2)
-
-
-def test_trust_needs_evidence(random):
-    signal, noise = random.normal(size=(2, 2000))
-    assert trust(signal + noise, signal) == pytest.approx(1, abs=0.05)
-    assert trust(signal + noise, 2 * signal) == pytest.approx(0.5, abs=0.03)
-    assert trust(noise, signal) == trust(signal[:20], signal[:20]) == 0
-
-
-def test_the_conformal_margin_of_normal_errors(random):
-    errors = random.normal(size=20_000)
-    assert conformal_margin(lambda margin: np.abs(errors) <= 1 + margin, -1, 20) == pytest.approx(0.645, abs=0.03)
-
-
-@given(st.floats(-45, 45, width=32))
-def test_the_ladder_keeps_the_mean(change):
-    weights = on_ladder(np.float32(change))
-    assert weights.sum() == pytest.approx(1) and weights @ LADDER == pytest.approx(change, abs=1e-3)
-
-
-def test_ladder_quantiles_and_pinball_match_references(random):
-    changes = random.integers(-9, 10, 1001)
-    found = [quantile(on_ladder(changes).mean(axis=0), level) for level in QUANTILES]
-    np.testing.assert_array_equal(found, np.quantile(changes, QUANTILES, method="inverted_cdf"))
-    losses = [
-        mean_pinball_loss(changes, 0 * changes + float(at), alpha=float(q))
-        for at, q in zip(found, QUANTILES, strict=True)
-    ]
-    assert pinball(changes, np.array(found)) == pytest.approx(np.mean(losses))
-
-
-def test_missing_readings_are_carried_not_zeroed():
-    window = np.array([[np.nan, -80, np.nan, -70, np.nan], [np.nan] * 5]).T
-    np.testing.assert_array_equal(carry_forward(window).T, [[-80, -80, -80, -70, -70], [np.nan] * 5])
-
-
-@pytest.mark.parametrize(
-    ("name", "channels", "outputs", "count"), [("shallow", 1, 3, 28_867), ("resnet20", 3, 10, 269_722)]
-)
-def test_parameter_counts(name, channels, outputs, count):
-    shapes = jax.eval_shape(
-        lambda key: CNNS[name](outputs).init(key, np.zeros((1, 32, 32, channels)), False), jax.random.key(0)
+    values = np.array([-1, 0, 4.5, 5, 9, 15], "f")
+    np.testing.assert_allclose(
+        cdf(smooth, values), [0, *(0.7 * moves.cdf(values[1:5]) + [0, 0, 0.3, 0.3]), 1], atol=1e-6
     )
-    assert sum(leaf.size for leaf in jax.tree.leaves(shapes["params"])) == count
+    levels = np.array([0.01, 0.1, 0.3, 0.5, 0.9, 0.999], "f")
+    np.testing.assert_allclose(quantile(smooth, levels), [0, moves.ppf(1 / 7), 5, 5, moves.ppf(6 / 7), 15], atol=1e-4)
+    assert quantile(smooth, levels)[2] == 5
+
+    whole = smooth._replace(whole=np.True_)
+    np.testing.assert_allclose(at_least(whole, values), 1 - cdf(whole, np.ceil(values) - 1), atol=1e-6)
+    found = quantile(whole, levels)
+    assert (cdf(whole, found) >= levels).all() and (cdf(whole, found - 1) < levels).all()
 
 
-def test_the_papers_schedule_and_standardisation(random):
-    rate = paper.learning_rate(120, per_epoch=10)
-    assert [rate(step) for step in (499, 500, 899, 900)] == pytest.approx([1e-2, 1e-3, 1e-3, 1e-4])
-    series = random.normal(size=50)
-    mean, deviation = paper.past_moments(series)
-    assert (mean[19], deviation[19], deviation[0]) == pytest.approx(
-        (series[:20].mean(), series[:20].std(), 1), rel=1e-5
-    )
+def test_pinball_is_scikit_learns(random):
+    actual, quantiles = random.normal(size=50), random.normal(size=(50, 3))
+    losses = [mean_pinball_loss(actual, quantiles[:, index], alpha=float(q)) for index, q in enumerate(QUANTILES)]
+    assert pinball(actual, quantiles) == pytest.approx(np.mean(losses))
 
 
-def test_the_papers_recipe_learns_a_wave_without_seeing_the_future():
-    log = Log("wave", make_rows(cqi=np.round(8 + 5 * np.sin(np.arange(200) / 2))), np.arange(200), {})
-    task = Task(recipe="paper", transform="gasf+gadf", epochs=12).filled()
-    points, result = paper.forecast_log(log, task)
-    actual = log.column("cqi")[points.end + 1]
-    assert np.mean((actual - result.forecast) ** 2) < np.mean((actual - result.persistence) ** 2)
-    changed = paper.forecast_log(with_tail_changed(log, 20), task)[1]
-    np.testing.assert_array_equal(np.array(changed)[:, :15], np.array(result)[:, :15])
+def test_horizons_have_one_spelling():
+    assert as_horizons([np.int64(5), "5", "500ms", "0.5 s", "2.0s"]) == (5, "0.5s", "2s")
 
 
-def test_resnet_trains_with_the_squared_loss():
-    log = LOGS[1]._replace(values=LOGS[1].values[:72])
-    result = paper.forecast_log(log, Task(recipe="paper", cnn="resnet20", loss="mse", epochs=2).filled())[1]
-    assert np.isfinite(result.forecast).all() and np.isnan(result.lower).all()
+def test_a_lone_point_is_drawn_with_its_band(shipped):
+    (axis,) = forecast_plot(shipped.predict(np.arange(33) % 5), "CQI", "").axes
+    band = axis.collections[0].get_paths()[0].get_extents()
+    assert band.width == 1 and band.height > 0
+
+
+def test_the_simulator_spans_steps_and_loggers(random):
+    logs = np.stack([random_log(random, 200) for _ in range(100)])
+    steps, cqi = np.nanmean(logs[..., SCHEMA.index("elapsed")], axis=1), logs[..., SCHEMA.index("cqi")]
+    repeats = np.mean(np.diff(cqi) == 0, axis=1)
+    assert steps.min() < 0.02 and steps.max() > 5 and repeats.min() < 0.1 and repeats.max() > 0.9
+    assert 0 < np.isnan(cqi).mean() < 0.1 and np.nanmax(cqi % 1) > 0
 
 
 def test_a_version_1_model_gives_its_stored_results(stored):
-    expected = np.load(stored / "expected-1.npz")
-    np.testing.assert_allclose(
-        forecast(load_model(stored / "forecaster-1"), expected["windows"]), expected["forecasts"], atol=1e-3
-    )
+    expected, model = np.load(stored / "expected-1.npz"), tsforecast.load(stored / "forecaster-1")
+    found = jax.jit(windowed.forecast)(model.variables, expected["windows"])[0]
+    np.testing.assert_allclose(found, expected["forecasts"], atol=1e-3)

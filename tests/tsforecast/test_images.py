@@ -53,3 +53,9 @@ def test_stacking_and_gradients(random):
     np.testing.assert_allclose(stacked[..., 0], gadf(window))
     np.testing.assert_allclose(stacked[..., 1], np.abs(window[:, None] - window) / 2)
     assert np.isfinite(jax.jit(jax.grad(lambda values: gadf(values)[0].sum()))(window)).all()
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_window_with_a_missing_reading_has_no_image(name, bad):
+    assert np.isnan(jax.jit(TRANSFORMS[name])(np.array([3, 5, bad, 4], "f"))).all()

@@ -20,7 +20,7 @@ MISS_RATE = 0.1
 GAIN = 0.25
 """For one row ahead. Further ahead, misses come late and in runs, so it falls as the root of the rows."""
 STRETCHES = (-2.0, 8.0)
-SURPLUS_MEMORY, TOLERATED_SURPLUS = 400, 5
+SURPLUS_MEMORY, TOLERATED_SURPLUS = 400, 3
 STALE_FROM, STALE_GROWTH, STALE_LIMIT = 4.0, 0.6, 2.5
 
 
@@ -58,7 +58,7 @@ def recalibrate(start: Calibration, outcomes: Outcomes) -> tuple[Calibration, Ar
         known, miss = ~jnp.isnan(outcome.tail), outcome.tail < state.tails[outcome.origin, np.arange(horizons)]
         surplus = state.surplus + known * (miss - MISS_RATE - state.surplus / SURPLUS_MEMORY)
         excess = surplus - jnp.clip(surplus, -TOLERATED_SURPLUS, TOLERATED_SURPLUS)
-        aim = jnp.clip(MISS_RATE - excess / 50, 0.02, 0.25)
+        aim = jnp.clip(MISS_RATE - excess / 30, 0.02, 0.3)
         # Any interval covers a stale reading, so that is no reason to narrow it.
         counted = known & (miss | ~outcome.stale)
         stretch = jnp.clip(state.stretch + counted * GAIN * jax.lax.rsqrt(outcome.ahead) * (miss - aim), *STRETCHES)

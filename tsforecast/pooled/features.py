@@ -1,4 +1,4 @@
-"""The network's inputs, from a `Tracker`. Each column is measured in the size of its own changes, so any unit serves."""
+"""The network's inputs, from a `Tracker`. Each column is measured by its own changes, so any unit serves."""
 
 from typing import Any, NamedTuple
 

@@ -39,7 +39,7 @@ def belief(outputs: Array, inputs: Features) -> Distribution:
 
 def losses(outputs: Array, inputs: Features, change: Array) -> tuple[Array, Array]:
     """For each (sample,) change that followed: the mean's squared error, and -log P(that change)."""
-    mean, distribution = mean_change(outputs, inputs), belief(outputs, inputs)
+    mean, distribution = outputs[:, 0] * inputs.unit, belief(outputs, inputs)
     half, reading = jnp.maximum(inputs.whole / 2, RESOLUTION * inputs.unit), distribution.last + change
     # An end of the legal range collects all that lies beyond it.
     upper, lower = (
