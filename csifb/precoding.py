@@ -25,7 +25,7 @@ def precoders_of(channels: Channels | Precoders, rank: int = 1) -> Precoders:
         return Precoders(unit_vectors(channels.values[..., :rank, :, :], xp), grid)
     most = min(grid.rx, grid.panel.ports)
     require(1 <= rank <= most, f"{grid.rx} rx antennas and {grid.panel.ports} ports allow rank 1 to {most}, not {rank}")
-    rows = subband_rows(channels)
+    rows = subband_rows(channels.replace(values=xp.asarray(channels.values)))
     peak = xp.abs(rows).max(axis=(-2, -1), keepdims=True)
     rows = rows * (1 / xp.where(peak > np.finfo(rows.dtype).tiny, peak, 1))
     leading = _leading_on_host if xp is np else _leading_traced
@@ -50,7 +50,7 @@ def _leading_on_host(gram: np.ndarray, rank: int) -> np.ndarray:
     diagonal = np.linalg.diagonal(power).real
     vectors = unit_vectors(np.take_along_axis(power, diagonal.argmax(axis=-1)[..., None, None], axis=-1), np)
     # At rank one, the trace is all in one direction. Two close eigenvalues leave some over, and need the full solver.
-    caught = np.vecdot(vectors, power @ vectors, axis=-2)[..., 0].real
+    caught = (vectors.conj().mT @ power @ vectors)[..., 0, 0].real
     close = caught <= diagonal.sum(axis=-1) * (1 - 10 * np.finfo(gram.dtype).eps)
     vectors[close] = np.linalg.eigh(gram[close])[1][..., -1:]
     return vectors

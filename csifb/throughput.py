@@ -85,11 +85,11 @@ def _prepared(channels: Channels, precoders: Precoders, snr_db: Any) -> tuple[An
     xp, response, grid = array_module(channels, precoders, snr_db), response_of(channels), channels.grid
     wanted = (*response.shape[:-3], *precoders.shape[-3:-2], grid.panel.ports, grid.subbands)
     require(precoders.shape == wanted, f"these channels need precoders of shape {wanted}, not {precoders.shape}")
-    flat = unit_vectors(response.reshape(*response.shape[:-3], -1, 1))
+    flat = unit_vectors(xp.asarray(response).reshape(*response.shape[:-3], -1, 1), xp)
     # On the host, doubles keep the small terms of a determinant at any SNR.
     kind = np.complex128 if xp is np else flat.dtype
     response = flat.reshape(response.shape).astype(kind) * flat.shape[-2] ** 0.5
-    vectors = xp.swapaxes(unit_vectors(precoders.values), -1, -3).astype(kind)
+    vectors = xp.swapaxes(unit_vectors(xp.asarray(precoders.values), xp), -1, -3).astype(kind)
     return xp.moveaxis(response, -1, -3), vectors, 10 ** (xp.ravel(xp.asarray(snr_db)) / 10)
 
 

@@ -50,7 +50,7 @@ class MovingBench:
     def channels(self) -> Channels:
         study, users = self.study, USERS[self.study.budget]
         if self.speed_kmh is None:
-            found = open_channels(Path(study.data or ""), study.file_options())[:users]
+            found: Any = open_channels(Path(study.data or ""), study.file_options())[:users]
             timed = isinstance(found, Channels) and found.values.ndim == 5 and found.shape[1] >= MIN_SNAPSHOTS
             require(timed, f"{study.data}: this table needs responses with {MIN_SNAPSHOTS} snapshots or more")
             return found[:, :MAX_SNAPSHOTS]

@@ -15,8 +15,8 @@ from csifb.channels.grid import Grid, Panel
 
 SCENARIOS = ("uma", "umi", "cdl-a", "cdl-b", "cdl-c", "cdl-d", "cdl-e")
 PANEL = Panel(8, 2, 2)
-MAX_LINKS = 2**18
-"""The most snapshots x rx antennas x ports of one sample: Sionna holds some 500 rays for each."""
+MAX_LINKS = 2**20
+"""The most snapshots x rx antennas x ports of one sample: Sionna's rays take 6 kB for each."""
 BLOCK_LINKS, MAX_BLOCK = 2**13, 64
 """The links, and the most samples, that are drawn at a time. A seed's channels depend on both."""
 MAX_ENTRIES = 2**27
@@ -69,7 +69,7 @@ def simulate_nr(
     for start in range(0, samples, block):
         with _sionna(seed, start) as sionna:
             paths = _draw_paths(sionna, scenario, block, snapshots, grid, carrier_hz, speed_kmh / 3.6, delay_spread)
-        drawn = _response(*(part[: samples - start] for part in paths), grid)
+        drawn = _response(*paths, grid)[: samples - start]
         response[start : start + block] = drawn if snr is None else with_estimation_noise(drawn, snr, [seed, start])
         progress(min(start + block, samples), samples)
     return Channels(response, grid)

@@ -104,7 +104,7 @@ def write_reports(report: Report, layout: Layout) -> np.ndarray:
         taps = taps - (taps >= report.window[:, None, None] + span) * (layout.subbands - span)
     if layout.rank == 1:
         strongest = np.take_along_axis(report.bitmap[..., 0].cumsum(axis=-1), strongest[..., None], -1)[..., 0] - 1
-    fields = [
+    fields: list[tuple[np.ndarray, ArrayLike]] = [
         (count - 1, ranges.total),
         (report.rotation, ranges.rotation),
         (subset_index(report.beams, layout.array.elements), ranges.beams),

@@ -64,9 +64,9 @@ def _opening(rows: np.ndarray, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     # A start makes one of the strongest rows real, or turns each subband to its neighbour and adds part of a tap.
     strongest = np.argsort(-np.vecdot(rows, rows).real, axis=-1)[..., :ANCHORS, None]
     anchored = _phase(np.take_along_axis(rows, strongest, axis=-2)).conj()
-    smooth = np.cumprod(_phase(np.vecdot(rows, np.roll(rows, 1, axis=-1), axis=-2)), axis=-1)
+    smooth = np.cumprod(_phase(_inner(rows, np.roll(rows, 1, axis=-1))), axis=-1)
     ramps = np.exp(2j * np.pi * np.outer(np.arange(RAMPS) / RAMPS, np.arange(rows.shape[-1]) / layout.subbands))
-    turns = np.concatenate([anchored, smooth[..., None, :] * ramps.astype(np.complex64)], axis=-2)
+    turns = np.concatenate([anchored, smooth * ramps.astype(np.complex64)], axis=-2)
     alone = layout._replace(rank=1, layer_coefficients=-(-layout.coefficients // layout.rank))
     rows = rows[..., None, None, :, :]
     fitted = _sparse(rows * turns[..., None, None, :], alone)
@@ -74,7 +74,7 @@ def _opening(rows: np.ndarray, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
         fitted = _sparse(rows * _phase(_inner(rows, fitted)), alone)
     score = _merit(rows, fitted)[..., 0]
     order = np.argsort(-score, axis=-1).mT
-    report, beam_set, _, layer = np.indices(order.shape, sparse=True)
+    report, beam_set, _, layer = np.ix_(*map(np.arange, order.shape))
     chosen = report, beam_set, layer, order
     fitted = fitted[chosen].reshape(len(rows), -1, layout.rank, *rows.shape[-2:])
     # At equal energy, the layers share out their coefficients as `_merit` would have it.

@@ -56,7 +56,7 @@ def type1_codec(grid: Grid, rank: int = 1, *, progress: Progress = no_progress) 
 def type1_precoders(array: Array, rank: int) -> np.ndarray:
     """(i11, i12, i13, i2, layer, port) unit vectors: Tables 5.2.2.2.1-5 to 8."""
     steps = array.oversampling
-    across, down = np.indices(np.multiply(steps, array), sparse=True)
+    across, down = np.ogrid[: steps[0] * array.columns, : steps[1] * array.rows]
     if rank > 2 and array not in OFFSETS:
         # From 16 ports, the second beam is the first with the far half of the panel negated.
         half = Array(array.columns // 2, array.rows).beams(across[: len(across) // 2], down)[:, :, None]

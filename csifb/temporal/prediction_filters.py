@@ -28,7 +28,7 @@ def fit_filters(gram: Any, count: Any, series: int, ridge: Any, xp: Any) -> Any:
     table = orders(gram.shape[-2], series)
     most, order = table[-1], xp.asarray(table)[count]
     windows, lags = count - order, np.arange(most + 1)
-    forward = sum(
+    forward: Any = sum(
         gram[..., start : start + most + 1, start : start + most + 1, :] * (start < windows)
         for start in range(gram.shape[-2] - most)
     )

@@ -24,7 +24,7 @@ def unit_power(channels):
 @pytest.mark.parametrize(("rx", "ports", "rank"), [(1, 8, 1), (2, 8, 2), (4, 4, 1), (4, 4, 3), (4, 32, 1)])
 def test_precoders_are_the_leading_eigenvectors(random, rx, ports, rank):
     channels = channels_of(random, 50, rx=rx, ports=ports, subcarriers=7)
-    found = precoders_of(channels, rank)
+    found = precoders_of(jax.device_put(channels), rank)
     for subband in range(3):
         rows = channels.values[..., channels.grid.subband_of == subband].astype(complex)
         expected = np.linalg.eigh(np.einsum("nrpf,nrqf->npq", rows.conj(), rows))[1][..., ::-1][..., :rank].mT
