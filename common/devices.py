@@ -2,7 +2,9 @@
 
 import json
 import os
-from collections.abc import Sequence
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import jax
@@ -28,8 +30,22 @@ def join_cluster() -> None:
         valid = count.isdecimal() and index.isdecimal() and int(index) < int(count)
         require(valid, "JAX_NUM_PROCESSES and JAX_PROCESS_ID must be whole numbers, the second below the first")
         given = {"num_processes": int(count), "process_id": int(index), "cluster_detection_method": "deactivate"}
+    bind = os.environ.get("JAX_COORDINATOR_BIND_ADDRESS") or listening_address(os.environ["JAX_COORDINATOR_ADDRESS"])
     # The others wait at their exit while the first scores and plots.
-    jax.distributed.initialize(shutdown_timeout_seconds=86_400, **given)
+    jax.distributed.initialize(coordinator_bind_address=bind, shutdown_timeout_seconds=86_400, **given)
+
+
+def listening_address(address: str, resolve: Callable[[str], str] = socket.gethostbyname) -> str:
+    """Where the coordinator listens. It does not authenticate, so that is its own address alone, where possible.
+
+    Debian resolves a machine's own name to loopback, which no other machine can reach. Then it is every interface.
+    """
+    host, _, port = address.rpartition(":")
+    if host != "localhost" and not host.startswith(("127.", "[")):
+        with suppress(OSError):  # JAX itself waits for a name that is not yet known
+            if resolve(host).startswith("127."):
+                return f"[::]:{port}"
+    return address
 
 
 def on_first_process() -> bool:

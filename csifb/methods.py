@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from chanlab_common.errors import require
 from chanlab_common.registry import find
 from csifb.baselines.options import Training as BaselineTraining
+from csifb.baselines.transformer_options import TransformerTraining
 from csifb.options import DEFAULT_RATIO, Combination, Memory, NoOptions, Tuning, codeword_size
 from csifb.prvnet.options import Training as PrvnetTraining
 
@@ -174,6 +175,15 @@ METHODS: Mapping[str, Method] = {
         _sensing("bm3d-amp", "random projections, and message passing round BM3D"),
         _autoencoder("csinet", "the first convolutional autoencoder"),
         _autoencoder("crnet", "an autoencoder of two resolutions"),
+        Method(
+            "transformer",
+            "a transformer autoencoder of eigenvectors",
+            "csifb.baselines.transformer_method:fit",
+            TransformerTraining,
+            works_on="precoders",
+            kind="transformer",
+            load="csifb.baselines.transformer_method:load",
+        ),
         Method("pca", "complex principal components", "csifb.baselines.method:pca"),
         Method(
             "prvnet",

@@ -1,6 +1,7 @@
 """A whole training run of any CSI network: data, training, scores, plots and the run folder."""
 
 import time
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -28,8 +29,8 @@ SNRS_DB = (None, *LINK_SNRS_DB)
 PRODUCTS = ["checkpoints", MODEL_FILE, "training.png", "reconstructions.png"]
 
 
-def run_training(label: str, options: RunOptions, training: Any) -> Path:
-    """Train the method of this label, score it beside PCA, and return the run folder."""
+def run_training(label: str, options: RunOptions, training: Any, own: Callable[[Any], Any] = lambda same: same) -> Path:
+    """Train the method of this label, score it beside PCA, and return the run folder. `own` gives its options."""
     began, method = time.monotonic(), METHODS[label.lower()]
     training.check()
     splits = _from_files(options, training)
@@ -57,7 +58,7 @@ def run_training(label: str, options: RunOptions, training: Any) -> Path:
             )
         say(f"Data: {splits.source}\n{len(splits.train):,} training channels of {grid}\n{_report(job)}")
         job = job._replace(train=splits.train, validation=splits.validation)
-        fitted = method(job._replace(options=training, folder=work / "checkpoints"))
+        fitted = method(job._replace(options=own(training), folder=work / "checkpoints"))
         if not on_first_process():
             return folder
         assert fitted.save

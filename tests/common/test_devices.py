@@ -12,6 +12,7 @@ import pytest
 
 from chanlab_commands.csi.train_prvnet import main as train_prvnet
 from chanlab_commands.forecast.forecast_cqi import main as forecast_cqi
+from chanlab_common.devices import listening_address
 
 ROOT = Path(__file__).parents[2]
 
@@ -59,8 +60,7 @@ def launch(arguments, processes=1, devices=1):
     """The last line that each process prints."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    addresses = dict.fromkeys(("JAX_COORDINATOR_ADDRESS", "JAX_COORDINATOR_BIND_ADDRESS"), address)
-    cluster = addresses | {"JAX_NUM_PROCESSES": str(processes)} if processes > 1 else {}
+    cluster = {"JAX_COORDINATOR_ADDRESS": address, "JAX_NUM_PROCESSES": str(processes)} if processes > 1 else {}
     environment = os.environ | cluster | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
     running = [
         subprocess.Popen(
@@ -85,6 +85,19 @@ def train(folder, steps, **layout):
         json.loads(line)
         for line in launch(["-c", PROGRAM + "print(json.dumps(train(*sys.argv[1:])))", folder, steps], **layout)
     ]
+
+
+@pytest.mark.parametrize(
+    ("host", "resolved", "listens"),
+    [
+        ("localhost", "127.0.0.1", "localhost"),
+        ("127.0.0.1", "127.0.0.1", "127.0.0.1"),
+        ("node0", "192.0.2.7", "node0"),
+        ("node0", "127.0.1.1", "[::]"),
+    ],
+)
+def test_the_coordinator_listens_no_wider_than_it_must(host, resolved, listens):
+    assert listening_address(f"{host}:9876", lambda name: resolved) == f"{listens}:9876"
 
 
 def test_a_run_that_moves_between_device_counts_ends_where_one_device_does(tmp_path):
