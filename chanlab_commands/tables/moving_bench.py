@@ -23,7 +23,7 @@ from csifb.codebooks.etype2_report import payload_bits
 from csifb.precoding import precoders_of
 from csifb.temporal.prediction import predict
 
-USERS = {"quick": 16, "default": 120, "full": 2400}
+USERS = {"quick": 16, "default": 96, "full": 2400}
 SNAPSHOTS, MIN_SNAPSHOTS, MAX_SNAPSHOTS, ESTIMATION_SNR_DB = 16, 8, 64, 20.0
 
 Link = tuple[float | None, Callable[[np.ndarray], Precoders]]

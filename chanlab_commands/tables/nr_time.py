@@ -50,8 +50,8 @@ def table(study: Study, root: Path) -> Table:
 
 def _settings(bench: MovingBench, name: str, ahead: int) -> list[Any]:
     """The first is near Type II's combination 3 in bits. The others are for the speed at which the bits vary."""
-    study, (least, usual, more, _) = bench.study, PAYLOADS[bench.rank]
-    bits = study.bits or (usual, least // 2, least * 3 // 4, least, (least + usual) // 2, more)
+    study, (_, usual, more, _) = bench.study, PAYLOADS[bench.rank]
+    bits = study.bits or (usual, usual // 3, usual // 2, 2 * usual // 3, more)
     settings: dict[str, Any] = {"unquantised": [None], "etype2": [3, 1, 2, 4], "beams": bits, "beams-alone": bits}
     settings["doppler"] = [(2, 3), (2, 1), (2, 2), (2, 5), (4, 3), (4, 5), (4, 6)] * ahead
     swept = bench.speed_kmh in (None, SWEPT_SPEEDS[ahead])
@@ -125,6 +125,8 @@ def _notes(bench: MovingBench) -> list[str]:
         "A fresh report is used at once, a stale one a snapshot late, and a predicted one is made for that time.",
         f"beams has memory, and every {REFRESH}th report, from the first, stands alone; beams-alone has none. doppler "
         "is Release 18's codebook, with one report for N4 snapshots, so it must predict further.",
+        *["No refresh is among the scored reports. That flatters memory without loss, and is hard on it with loss."]
+        * ((bench.channels.shape[1] if study.data else SNAPSHOTS) <= REFRESH),
         "bits are a snapshot. A codebook's are its longest PMI, without the count of coefficients.",
         "After a lost report the base station keeps its last good precoder, which for beams may be until a refresh.",
         f"multi_user is the share of the spectral efficiency with perfect knowledge, at {SNR_DB:g} dB, with up to "
