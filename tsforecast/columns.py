@@ -77,7 +77,7 @@ NAMES = {
         (
             "imsi|supi",
             "imei|msisdn",
-            "(?:ran|amf|gnb|du|cu)?(?:ue|user|phone|device|terminal|subscriber|mobile)(?:id|idx|index|no|number|name)?",
+            "(?:ran|amf|gnb|du|cu)?(?:ue|user|phone|device|terminal|subscriber)(?:id|idx|index|no|number|name)?",
             "(?:ue|c)?rnti",
             "series(?:id)?",
         )
@@ -85,7 +85,7 @@ NAMES = {
 }
 """A column is the first of these that it fits. The last four are no readings, and take no qualifiers."""
 UNQUALIFIED = ("time", "date", "network", "phone")
-RATE_UNITS = {"[du]lbitrate": "kbps", "brate": "bps", "drbuethp": "kbps"}
+RATE_UNITS = {"[du]lbitrate|^(?:down|up)link$": "kbps", "brate": "bps", "drbuethp": "kbps"}
 """The units that the tools which use these names leave unsaid. Any other rate with no unit is taken in Mbit/s."""
 
 QUALIFIERS = {

@@ -1,6 +1,5 @@
 """Replaying logs: what choosing the CQI index by the forecast earns, beside rules that need no forecast."""
 
-from collections.abc import Callable
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -45,7 +44,7 @@ def replay(
     at_least = np.asarray(jax.jit(decision.chances)(distribution))
     logs = table.groupby(["log", "series"], dropna=False, observed=True).ngroup().to_numpy()
     last, actual = table[["persistence", "actual"]].to_numpy(np.float32).T
-    trials = Trials(at_least, last, actual, np.diff(logs, prepend=-1) != 0)
+    trials = jax.device_put(Trials(at_least, last, actual, np.diff(logs, prepend=-1) != 0))
     rates = np.array([failure_rate, *RATES], np.float32)
 
     def earns(indices: Any) -> np.ndarray:
@@ -53,21 +52,22 @@ def replay(
         failed = actual < np.asarray(indices)
         return np.stack([failed.mean(-1), np.mean(efficiency[np.asarray(indices)] * ~failed, -1, np.float64)], -1)
 
-    steered = _each_rate(lambda rate: decision.steered_indices(trials, rate, delay, efficiency), rates)
+    steered = np.asarray(jax.vmap(lambda rate: decision.steered_indices(trials, rate, delay, efficiency))(rates))
     loops = (
-        earns(_each_rate(lambda rate, loop=loop: decision.outer_loop_indices(trials, rate, *loop, delay), rates))
+        earns(jax.vmap(lambda rate, loop=loop: decision.outer_loop_indices(trials, rate, *loop, delay))(rates))
         for loop in np.array([*product(LOOP_STARTS, LOOP_STEPS, LOOP_LEAST)], np.float32)
     )
+    fixed = np.asarray(jax.jit(decision.backed_off)(last, np.arange(0, 16, 0.5, dtype=np.float32)[:, None]))
     points = {
         FORECAST: earns(steered),
-        FIXED: np.array([earns(decision.backed_off(last, back_off)) for back_off in np.arange(0, 16, 0.5)]),
+        FIXED: earns(fixed),
         OUTER_LOOP: np.concatenate(list(loops)),
     }
-    fronts = {rule: _front(found) for rule, found in points.items()}
+    fronts = {rule: best_front(found) for rule, found in points.items()}
     single = {
         "steered": steered[0],
-        "best_expected_rate": decision.best_index(at_least, 0.0, efficiency),
-        "last_cqi": decision.backed_off(last, 0.0),
+        "best_expected_rate": jax.jit(decision.best_index)(at_least, 0.0, efficiency),
+        "last_cqi": fixed[0],
         "true_cqi": np.floor(actual).astype(int),
     }
     scores = {
@@ -107,11 +107,7 @@ def replay_plot(result: Replay) -> Figure:
     return figure
 
 
-def _each_rate(indices: Callable[[Any], Any], rates: np.ndarray) -> np.ndarray:
-    return np.asarray(jax.vmap(indices)(rates))
-
-
-def _front(points: np.ndarray) -> np.ndarray:
+def best_front(points: np.ndarray) -> np.ndarray:
     """The best (failures, efficiency) that sharing time between these points, or sending nothing, can reach."""
     front = [np.zeros(2)]
     for point in points[np.lexsort((points[:, 1], points[:, 0]))]:

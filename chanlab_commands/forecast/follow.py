@@ -3,10 +3,11 @@
 import csv
 import os
 import sys
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout, suppress
+from itertools import chain
 from pathlib import Path
+from time import sleep
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from tsforecast.logs.reader import Reading
 
 COLUMNS = ("series", "after_row", "after_time", "horizon", "forecast", "lower", "median", "upper", "persistence")
 POLL_SECONDS, READ_BYTES = 0.05, 2**16
+END, REPLACED = "end", "replaced"
 MAX_STATES = 10_000
 """Beyond this many phones, the one that has been silent longest is forgotten."""
 
@@ -38,27 +40,27 @@ def follow(model: Forecaster, data: str | None, reading: Reading) -> None:
     # Compiled now, so that the first forecast is as prompt as the rest.
     streaming.step(model.init(), np.full(len(model.schema), np.nan, np.float32))
     _tell(f"Following {name}. A phone's forecasts begin at its row {reading.min_rows}.")
-    reader, states = LiveReader(reading, model.schema), dict[str, streaming.State]()
-    told = ""
+    reader, states, told, written = LiveReader(reading), dict[str, streaming.State](), "", 0
     try:
         _write([COLUMNS])
-        with suppress(KeyboardInterrupt):
-            for chunk in _chunks(sys.stdin.fileno()) if piped else _grown(Path(name)):
-                if chunk is None:
-                    _write(_forecasts(model, reader.close(), states))
-                    _report(reader)
-                    _tell(f"{name} was replaced, so it is read from its start.")
-                    reader = LiveReader(reading, model.schema)
-                else:
-                    _write(_forecasts(model, reader.feed(chunk), states))
-                if reader.kept and (columns := _columns(reader)) != told:
+        for chunk in chain(_chunks(sys.stdin.fileno()) if piped else _grown(Path(name)), [END]):
+            rows = reader.feed(chunk) if isinstance(chunk, bytes) else reader.close()
+            if rows:
+                if (columns := _columns(reader)) != told:
                     _tell(told := columns)
-            _write(_forecasts(model, reader.close(), states))
+                written += _write(list(_forecasts(model.suited_to(reader.schema), rows, states)))
+            if chunk == REPLACED:
+                _tell(f"{_counts(reader)}\n{name} was replaced, so it is read from its start.")
+                reader = LiveReader(reading)
+        shown = model.schema[model.target].label
+        require(written, f"no forecast: none of its phones has {reading.min_rows} rows on end with {shown} among them")
     except InputError as error:
         raise InputError(f"{name}: {error}") from error
     except BrokenPipeError:  # what read the forecasts has gone
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    _report(reader)
+    except KeyboardInterrupt:  # the usual way to stop
+        pass
+    _tell(_counts(reader))
 
 
 def _chunks(descriptor: int) -> Iterator[bytes]:
@@ -66,8 +68,8 @@ def _chunks(descriptor: int) -> Iterator[bytes]:
     return iter(lambda: os.read(descriptor, READ_BYTES), b"")
 
 
-def _grown(path: Path) -> Iterator[bytes | None]:
-    """A file's bytes as it grows, and None each time a logger cuts or replaces it. A named pipe ends when it closes."""
+def _grown(path: Path) -> Iterator[bytes | str]:
+    """A file's bytes as it grows, and `REPLACED` each time a logger cuts or replaces it. A named pipe ends."""
     while True:
         with path.open("rb", buffering=0) as file:
             yield from _chunks(file.fileno())
@@ -75,12 +77,12 @@ def _grown(path: Path) -> Iterator[bytes | None]:
                 return
             replaced = False
             while not replaced:
-                time.sleep(POLL_SECONDS)
+                sleep(POLL_SECONDS)
                 with suppress(FileNotFoundError):  # between a rotation's two steps
                     now = path.stat()
                     replaced = now.st_size < file.tell() or not os.path.samestat(now, os.fstat(file.fileno()))
                 yield from _chunks(file.fileno())
-        yield None
+        yield REPLACED
 
 
 def _forecasts(model: Forecaster, rows: list[LiveRow], states: dict[str, streaming.State]) -> Iterator[list[object]]:
@@ -93,12 +95,19 @@ def _forecasts(model: Forecaster, rows: list[LiveRow], states: dict[str, streami
         figures = np.array([np.atleast_1d(getattr(result, column)) for column in COLUMNS[4:]])
         for horizon, own in zip(model.horizons, figures.T, strict=True):
             if np.isfinite(own[0]):
-                yield [name if name.isprintable() else ascii(name), row.file_row, "" if pd.isna(row.time) else row.time, horizon, *own]
+                yield [
+                    name if name.isprintable() else ascii(name),
+                    row.file_row,
+                    "" if pd.isna(row.time) else row.time,
+                    horizon,
+                    *own,
+                ]
 
 
-def _write(lines: Iterable[Iterable[object]]) -> None:
+def _write(lines: Sequence[Sequence[object]]) -> int:
     csv.writer(sys.stdout, lineterminator="\n").writerows(lines)
     sys.stdout.flush()
+    return len(lines)
 
 
 def _columns(reader: LiveReader) -> str:
@@ -106,9 +115,9 @@ def _columns(reader: LiveReader) -> str:
     return "\nNote: ".join([f"Columns: {columns}", *reader.notes])
 
 
-def _report(reader: LiveReader) -> None:
+def _counts(reader: LiveReader) -> str:
     dropped = ", ".join(f"{count:,} {cause}" for cause, count in reader.dropped_by_cause.items())
-    _tell(f"{reader.kept:,} rows kept" + f"; dropped: {dropped}" * bool(dropped))
+    return f"{reader.kept:,} rows kept" + f"; dropped: {dropped}" * bool(dropped)
 
 
 def _tell(text: str) -> None:

@@ -145,7 +145,7 @@ def test_damaged_logs_read_within_range_or_are_refused(tmp_path_factory, at, rem
     try:
         cqi = read_one(path).column("cqi")
     except InputError as error:
-        assert "fuzzed.csv" in str(error)
+        assert "fuzzed.csv" in str(error) and "not a readable" not in str(error)
     else:
         assert 0 <= np.nanmin(cqi) <= np.nanmax(cqi) <= 15
 

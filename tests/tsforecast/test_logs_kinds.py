@@ -80,6 +80,7 @@ def test_the_column_that_tells_phones_apart_is_chosen(read):
 UNNAMED = {
     "in turn": lambda frame: frame,
     "in any order": lambda frame: frame.sample(frac=1, random_state=0).sort_values("time", kind="stable"),
+    "missing turns": lambda frame: frame[np.random.default_rng(0).random(len(frame)) > 0.15],
     "a millisecond apart": lambda frame: frame.assign(time=frame["time"] + pd.to_timedelta(frame["ue"], unit="ms")),
     "evenly spaced": lambda frame: frame.assign(time=drive(len(frame))["time"]),
     "without times": lambda frame: frame.drop(columns="time"),
@@ -246,8 +247,16 @@ def test_each_row_takes_the_columns_of_its_network(read, says):
     saved = frame.assign(nr_cqi=frame["cqi"].where(on_5g), cqi=2, rat=np.where(on_5g, "5G", "LTE") if says else "")
     (log,) = read(saved).usable
     assert_is(log, frame[:70])
-    assert log.ends_elsewhere and log.dropped_by_cause == {"not 5G": 50}
+    assert log.ends_elsewhere and log.dropped_by_cause == {"not 5G": 50} and log.sources["cqi"] == "nr_cqi"
     assert_is(read(saved, network="all").usable[0], frame.assign(cqi=frame["cqi"].where(on_5g, 2)))
+
+
+def test_the_anchor_never_stands_in_for_an_empty_5g_column(read):
+    frame = drive().assign(rat="5G", nr_cqi="-", nr_rsrp=-100)
+    with pytest.raises(InputError, match="CQI column has no valid values"):
+        read(frame)
+    assert "may be the LTE anchor's" in read(frame.drop(columns="nr_cqi")).notes[0]
+    assert_is(read(frame.assign(nr_rsrp="-")).usable[0], frame)
 
 
 def test_a_few_5g_rows_do_not_cost_the_log(read):
@@ -277,6 +286,17 @@ def test_throughput_is_in_megabits(read, name, cell):
     np.testing.assert_allclose(log.column("throughput"), rates, rtol=1e-6)
     np.testing.assert_allclose(log.column("downlink"), 1000 * rates, rtol=1e-6)
     assert log.schema["throughput"].unit == "Mbit/s"
+
+
+def test_units_in_cells_and_in_a_row_of_their_own(read):
+    frame = drive(step=0.5)
+    counted = frame.assign(time=[f"{500 * row} ms" for row in frame.index], rsrp=frame["rsrp"].astype(str) + " dBm")
+    (log,) = read(counted).usable
+    assert_is(log, frame)
+    np.testing.assert_array_equal(log.column("rsrp"), frame["rsrp"])
+    text = "cqi,rsrp,throughput\n-,W,kbps\n" + "7,1e-12,2500\n" * 40
+    (log,) = read(text, target="throughput").usable
+    assert len(log.values) == 40 and (log.column("rsrp")[0], log.column("throughput")[0]) == (-90, 2.5)
 
 
 def test_a_rate_that_cannot_be_megabits_is_refused(read):

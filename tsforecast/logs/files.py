@@ -68,7 +68,7 @@ def _is_log(name: str) -> bool:
 
 
 def _load_file(path: Path) -> Content:
-    return _load(path.name, path.stat().st_size, partial(path.open, "rb"))
+    return _load(path.name, path.stat().st_size, lambda: path.open("rb"))
 
 
 def _load(name: str, size: int, open_file: Callable[[], IO[bytes]]) -> Content:

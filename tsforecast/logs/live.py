@@ -17,8 +17,8 @@ from chanlab_common.errors import InputError, require
 from tsforecast.logs.log import to_stamps
 from tsforecast.logs.phones import label_rows, phone_columns
 from tsforecast.logs.reader import Reading, Rows, parse_rows
-from tsforecast.logs.schema import Schema
 from tsforecast.logs.series import MAX_PHONES, NO_PHONE, legal_values, on_network, split_phones, wrong_units
+from tsforecast.logs.sources import schema_of
 from tsforecast.logs.table import MAX_HEADER_CHARACTERS, MAX_TITLE_ROWS, Layout, Table, find_layout, read_body
 
 CONTEXT_ROWS = 256
@@ -43,8 +43,8 @@ class LiveReader:
     network "auto", all rows are kept until the first 5G row, and from then on only those of 5G.
     """
 
-    def __init__(self, reading: Reading, schema: Schema) -> None:
-        self.reading, self.schema = reading, schema
+    def __init__(self, reading: Reading) -> None:
+        self.reading, self.schema = reading, schema_of(reading, [])
         self.network = "all" if reading.network == "auto" else reading.network
         self.kept, self.dropped_by_cause = 0, Counter[str]()
         self.sources: dict[str, str] = {}
@@ -55,6 +55,7 @@ class LiveReader:
         self._context = self._waiting = pd.DataFrame()
         """The rows that settle the rules, ending with the last one given; and those not yet given."""
         self._settled, self._rows_given, self._last_time = False, 0, np.nan
+        self._columns: dict[str, dict[str, str]] = {}
         self._unused: dict[str, str] = {}
         self._phone_columns: list[str] = []
         self._phones: dict[str, tuple[float, int]] = {}
@@ -89,7 +90,7 @@ class LiveReader:
             return []
         table = _joined(self._context, self._waiting)
         rows = parse_rows(Table(table, self._layout.header), self.reading)
-        learns = not self._settled or rows.sources != self.sources
+        learns = not self._settled or rows.columns != self._columns
         if learns and not self._learn(rows) and not closing and len(table) < MAX_WAITING_ROWS:
             return []
         new = np.flatnonzero(rows.places >= len(self._context))
@@ -124,11 +125,15 @@ class LiveReader:
 
     def _learn(self, rows: Rows) -> bool:
         """Check these rows as a whole file's are checked. Says whether there are enough to go on."""
-        self.sources = rows.sources
+        if not self._rows_given:
+            self.schema = schema_of(self.reading, list(rows.readings))
         network = "5G" if self._turns_to_5g(rows).any() else self.network
-        self._unused = wrong_units(rows, on_network(rows, network), self.reading.fields[0])
+        self._columns, self.sources = rows.columns, rows.sources(network)
+        self._unused = wrong_units(rows, network, self.reading.fields[0])
         if not self._settled:
             logs, _, self.notes = split_phones("", rows, self.schema, self.reading, network)
+            if np.isnan(np.concatenate([[], *(log.column(self.reading.fields[0]) for log in logs)])).all():
+                self.notes.append(f"{self.sources[self.reading.fields[0]]} has held no valid value so far")
             backwards = sum(np.sum(np.diff(log.file_rows) < 0) for log in logs) > max(4, len(rows.places) / 10)
             require(not backwards, "its rows are not in time order, so it cannot be followed; read it as a whole")
         if not self._rows_given:

@@ -37,11 +37,13 @@ class Log(NamedTuple):
     """This phone's rows that were left out."""
     ends_elsewhere: bool = False
     """The phone's last row is on another network, so nothing forecast from these rows is its next value."""
+    shares_file: bool = False
+    """Its file holds other phones too."""
 
     @property
     def label(self) -> str:
         """Unique among the logs of one source."""
-        return f"{self.name} [{self.series}]" if self.series else self.name
+        return f"{self.name} [{self.series}]" if self.shares_file else self.name
 
     @property
     def dropped(self) -> int:

@@ -33,7 +33,7 @@ def time_order(seconds: np.ndarray, values: np.ndarray) -> np.ndarray:
     if len(back) > max(2, SHUFFLED_SHARE * np.count_nonzero(steps)):
         return order[np.argsort(seconds, kind="stable")]
     clock = np.zeros(len(order), int)
-    clock[[at + 1 for at in back if _is_set_back(seconds, at)]] = 1
+    clock[[at + 1 for at in back.tolist() if _is_set_back(seconds, at)]] = 1
     within_clocks = np.lexsort((seconds, clock.cumsum()))
     return order[within_clocks][_joined(seconds[within_clocks])]
 

@@ -12,6 +12,8 @@ TURNS_SHARE = 0.3
 EVIDENCE_ROWS = 2000
 CLOSER, CERTAIN = 0.7, 5.0
 """Rows are interleaved if another pairing brings readings this much closer, by this many standard errors."""
+JAGGED = 0.85
+"""In one phone's log, the last row is nearer than this share of the mean distance to earlier ones."""
 
 
 def naming_phones(columns: list[Cells]) -> list[Cells]:
@@ -52,28 +54,28 @@ def label_rows(columns: list[Cells], rows: int) -> tuple[np.ndarray, list[str]]:
     return codes, labels
 
 
-def interleaved(values: np.ndarray, seconds: np.ndarray | None) -> int:
-    """How many phones seem to take turns in these (row, field) readings, which are in time order; 0 if one does."""
-    together, starts = _rows_together(seconds)
-    if together > 1:
-        turns = starts[: max(EVIDENCE_ROWS // together, 100), None] + np.arange(together)
-        if any(_keep_their_levels(column[turns]) for column in values.T):
-            return together
-    for column in values[: max(EVIDENCE_ROWS, 20 * together)].T:
-        if lag := _turn_length(column, together):
-            return lag
-    return 0
+def interleaved(readings: dict[str, np.ndarray], seconds: np.ndarray | None) -> bool:
+    """Whether these (row,) readings by field, in time order, seem to be those of several phones."""
+    starts, sizes = _written_together(seconds)
+    common = np.argsort(-np.bincount(sizes))[:3]
+    # A phone may miss its turn, so several sizes of group are tried.
+    for size in common[common > 1] if np.mean(sizes > 1) > 0.5 else ():
+        turns = starts[sizes == size][: max(EVIDENCE_ROWS // size, 100), None] + np.arange(size)
+        if any(_keep_their_levels(column[turns]) for column in readings.values()):
+            return True
+    together = int(common[0])
+    rows = max(EVIDENCE_ROWS, 20 * together)
+    return any(_take_turns(column[np.isfinite(column).argmax() :][:rows], together) for column in readings.values())
 
 
-def _rows_together(seconds: np.ndarray | None) -> tuple[int, np.ndarray]:
-    """The usual number of rows written at one time, and where each such group starts."""
+def _written_together(seconds: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Where each group of rows with about the same time starts, and its size."""
     steps = np.zeros(0) if seconds is None else np.abs(np.nan_to_num(np.diff(seconds)))
     if not steps.any():
-        return 1, np.zeros(0, int)
-    starts = np.flatnonzero([True, *(steps > 0.3 * np.mean(np.minimum(steps, np.quantile(steps[steps > 0], 0.95))))])
-    sizes = np.diff(starts, append=len(steps) + 1)
-    usual = int(np.bincount(sizes).argmax())
-    return usual, starts[sizes == usual]
+        return np.zeros(1, int), np.ones(1, int)
+    apart = 0.3 * np.mean(np.minimum(steps, np.quantile(steps[steps > 0], 0.95)))
+    starts = np.flatnonzero(np.append(True, steps > apart))
+    return starts, np.diff(starts, append=len(steps) + 1)
 
 
 def _keep_their_levels(turns: np.ndarray) -> bool:
@@ -85,20 +87,19 @@ def _keep_their_levels(turns: np.ndarray) -> bool:
     return _is_closer(kept, anew)
 
 
-def _turn_length(column: np.ndarray, together: int) -> int:
-    """The lag at which readings are far closer than at a lag of one row, or 0."""
-    column = pd.Series(column).ffill().to_numpy() if np.isnan(column).any() else column
-    column = column[np.isfinite(column)].astype(np.float64)
-    lags = [lag for lag in {*range(1, MAX_TURN + 1), together} if lag <= len(column) // 6]
-    distances = {lag: np.abs(column[lag:] - column[:-lag]) for lag in sorted(lags)}
-    means = {lag: distance.sum() / len(distance) for lag, distance in distances.items()}
-    for lag in sorted(lags)[1:]:
-        if means[lag] < CLOSER * means[1] and _is_closer(distances[lag], distances[1][lag - 1 :]):
+def _take_turns(column: np.ndarray, together: int) -> bool:
+    """Whether readings are far closer at some lag than at a lag of one row."""
+    column = (pd.Series(column).ffill().to_numpy() if np.isnan(column).any() else column).astype(np.float64)
+    lags = sorted(lag for lag in {*range(1, MAX_TURN + 1), together} if lag <= len(column) // 6)
+    distances = [np.abs(column[lag:] - column[:-lag]) for lag in lags]
+    means = [distance.sum() / len(distance) for distance in distances]
+    for at, lag in enumerate(lags):
+        if means[at] < CLOSER * means[0] and _is_closer(distances[at], distances[0][lag - 1 :]):
             # One phone's readings can repeat too: exactly, or in a smooth wave.
-            jagged = means[1] >= 0.85 * np.mean([means[shorter] for shorter in means if shorter < lag])
-            if lag % together == 0 if together > 1 else jagged and means[lag] > 0:
-                return lag
-    return 0
+            jagged = means[0] >= JAGGED * np.mean(means[:at])
+            if lag % together == 0 if together > 1 else jagged and means[at] > 0:
+                return True
+    return False
 
 
 def _is_closer(near: np.ndarray, far: np.ndarray) -> bool:

@@ -9,16 +9,28 @@ import numpy as np
 import pandas as pd
 
 from chanlab_common.errors import InputError, require
-from tsforecast.columns import NAMES, NETWORKS, NOT_ON_OLDER_NETWORKS, RATE, TARGETS, UNAVAILABLE, Units, field_name
-from tsforecast.logs.cells import Cells, decimal_mark, is_missing, to_identities, to_labels, to_numbers
+from tsforecast.columns import NAMES, NOT_ON_OLDER_NETWORKS, RATE, TARGETS, UNAVAILABLE, UNQUALIFIED, Units, field_name
+from tsforecast.logs.cells import Cells, decimal_mark, is_missing, to_identities, to_numbers
+from tsforecast.logs.choice import (
+    NONE,
+    ON_5G,
+    ON_OLDER,
+    Column,
+    Readings,
+    choose,
+    find_columns,
+    find_networks,
+    has_anchor,
+    no_such_column,
+    require_no_twin,
+)
 from tsforecast.logs.log import Clock
-from tsforecast.logs.names import BRACKETS, UNITS, Meaning, meaning, plain_name, plain_unit, stated_unit
+from tsforecast.logs.names import BRACKETS, UNITS, Meaning, meaning, plain_name, plain_unit
 from tsforecast.logs.phones import naming_phones
 from tsforecast.logs.schema import STANDARD, THROUGHPUT, Field
 from tsforecast.logs.table import Table
 from tsforecast.logs.times import DAY, Times, to_times
 
-NONE = "none"
 _AS_WRITTEN: Units = dict.fromkeys(("db", "dbm", "ms"), lambda values: values)
 
 
@@ -56,8 +68,7 @@ class Reading:
     @property
     def lone_name(self) -> str:
         """What to call a column of numbers that has no name."""
-        rate = {"throughput": "throughput (Mbit/s)", "downlink": "downlink (kbit/s)", "uplink": "uplink (kbit/s)"}
-        return self.column or rate.get(self.fields[0]) or shown_name(self.fields[0])
+        return self.column or (THROUGHPUT.label if self.fields[0] == THROUGHPUT.name else shown_name(self.fields[0]))
 
 
 class Rows(NamedTuple):
@@ -67,7 +78,8 @@ class Rows(NamedTuple):
     """Each one's place in the table, which may also hold rows that are not data."""
     readings: dict[Field, np.ndarray]
     """float32, not yet held to the field's range."""
-    sources: dict[str, str]
+    columns: dict[str, dict[str, str]]
+    """The column of each field on 5G rows, and on the others, under "4G"."""
     seconds: np.ndarray | None
     clock: Clock
     networks: np.ndarray | None
@@ -79,73 +91,70 @@ class Rows(NamedTuple):
     assumed: set[str]
     """The fields whose unit the file does not state."""
 
-
-class _Column(NamedTuple):
-    values: pd.Series
-    meaning: Meaning
-
-
-class _Readings(NamedTuple):
-    cells: Cells
-    numbers: np.ndarray
-    meaning: Meaning
+    def sources(self, network: str) -> dict[str, str]:
+        """The columns that give the rows of this network, or of "all"."""
+        both = zip(*(columns.items() for columns in self.columns.values()), strict=True)
+        return self.columns.get(network) or {a[0]: " or ".join(dict.fromkeys([a[1], b[1]])) for a, b in both}
 
 
 def parse_rows(table: Table, reading: Reading) -> Rows:
     """Find the columns, and parse their cells."""
     require(len(table.cells), "it has a header but no rows")
-    target = reading.fields[0]
-    require(target not in ("cell", "elapsed"), f"`target` cannot be {target}, which is not a reading")
     columns = _columns(table, reading)
     cells = {key: [Cells.of(column.values) for column in found] for key, found in columns.items() if key != "time"}
     mark = decimal_mark(one for key, found in cells.items() if key not in ("phone", "cell") for one in found)
     parsed = {
         key: [_parse(one, column.meaning, mark) for one, column in zip(cells[key], found, strict=True)]
         for key, found in columns.items()
-        if key not in ("time", "date", "network", "phone")
+        if key not in UNQUALIFIED
     }
-    networks, network_name = _networks(cells.get("network", []), parsed)
-    chosen = {key: _by_network(key, found, networks) for key, found in parsed.items()}
-    if networks is not None:
-        for key in chosen.keys() & NOT_ON_OLDER_NETWORKS:
-            chosen[key][0][networks == list(NETWORKS).index("older")] = np.nan
-    has_reading = np.any([np.isfinite(numbers) for key, (numbers, _) in chosen.items() if key != "cell"], axis=0)
+    networks, network_name = find_networks(cells.get("network", []), parsed)
+    on_5g, anchored = True if networks is None else networks == ON_5G, has_anchor(parsed)
+    for_5g, for_others = ({key: choose(parsed[key], on, anchored) for key in parsed} for on in (True, False))
+    numbers = {key: np.where(on_5g, for_5g[key].numbers, for_others[key].numbers) for key in parsed}
+    for key in numbers.keys() & NOT_ON_OLDER_NETWORKS if networks is not None else ():
+        numbers[key][networks == ON_OLDER] = np.nan
 
-    target_column = chosen[_key(target)][1][0]
+    used, target = for_5g if np.any(on_5g) else for_others, _key(reading.fields[0])
     time, times = _time(columns)
+    has_reading = np.any([np.isfinite(values) for key, values in numbers.items() if key != "cell"], axis=0)
     if times is None:
-        is_row = has_reading | ~_is_filler([used[0].cells for _, used in chosen.values()], ~has_reading)
-    else:
-        is_row = np.isfinite(times.seconds)
-        if not is_row.all():
-            is_row |= has_reading & ~Cells.of(time).where(_is_label, ~is_row)
-    _check_readable(target_column.cells, is_row & np.isnan(target_column.numbers), is_row.sum())
+        is_row = has_reading | ~_is_filler([one.cells for one in used.values()], ~has_reading)
+    elif not (is_row := np.isfinite(times.seconds)).all():
+        is_row |= has_reading & ~Cells.of(time).where(_is_label, ~is_row)
+    _check_readable(used[target].cells, is_row & np.isnan(used[target].numbers), is_row.sum())
 
-    readings, sources, assumed = {}, {}, set()
-    for name in dict.fromkeys((*STANDARD.names, *reading.fields)):
-        if _key(name) in chosen:
-            numbers, used = chosen[_key(name)]
-            field = _field(name, used[0])
-            readings[field] = (numbers[is_row] / (1000 if field == THROUGHPUT else 1)).astype(np.float32)
-            sources[name] = " or ".join(one.cells.name for one in used)
-            if _key(name) in ("downlink", "uplink") and not used[0].meaning.unit:
-                assumed.add(name)
-    sources |= {"time": str(time.name)} if times else {}
-    sources |= {"network": network_name} if network_name else {}
+    keys = {name: _key(name) for name in (*STANDARD.names, *reading.fields) if _key(name) in parsed}
+    fields = {name: _field(name, used[key]) for name, key in keys.items()}
+    scale = {name: 1000 if name == THROUGHPUT.name else 1 for name in keys}
+    others = {"time": str(time.name)} if times else {}
+    others |= {"network": network_name} if network_name else {}
+    phones = naming_phones(cells.get("phone", []))
+    phones += [used["cell"].cells] if phones and "cell" in used and not reading.ue_column else []
     notes = []
     if times is None and "time" in columns:
         notes.append(f"{columns['time'][0].values.name} holds no running time, so rows count as one second apart")
-    phones = naming_phones(cells.get("phone", []))
-    phones += [chosen["cell"][1][0].cells] if phones and "cell" in chosen and not reading.ue_column else []
-    phones = [one._replace(codes=one.codes[is_row]) for one in phones]
-    dropped = +Counter({"not data": int(np.sum(~is_row)), "cut short": int(table.cut)})
-    seconds, clock = (times.seconds[is_row], times.clock) if times else (None, "seconds")
-    networks = None if networks is None else networks[is_row]
-    return Rows(np.flatnonzero(is_row), readings, sources, seconds, clock, networks, phones, dropped, notes, assumed)
+    if anchored and target in TARGETS and used is for_5g and used[target].meaning.network != "5G":
+        notes.append(f"{used[target].cells.name} may be the LTE anchor's, as it has no 5G column beside it")
+    return Rows(
+        places=np.flatnonzero(is_row),
+        readings={fields[name]: (numbers[key][is_row] / scale[name]).astype(np.float32) for name, key in keys.items()},
+        columns={
+            network: {name: chosen[key].cells.name for name, key in keys.items()} | others
+            for network, chosen in {"5G": used, "4G": used if np.all(on_5g) else for_others}.items()
+        },
+        seconds=times.seconds[is_row] if times else None,
+        clock=times.clock if times else "seconds",
+        networks=None if networks is None else networks[is_row],
+        phones=[one._replace(codes=one.codes[is_row]) for one in phones],
+        dropped=+Counter({"not data": int(np.sum(~is_row)), "cut short": int(table.cut)}),
+        notes=notes,
+        assumed={name for name, key in keys.items() if key in ("downlink", "uplink") and not used[key].meaning.unit},
+    )
 
 
 def _key(field: str) -> str:
-    """Where `_columns` files a field. Columns asked for by name stay apart from the keys of `NAMES`."""
+    """Where `find_columns` files a field. Columns asked for by name stay apart from the keys of `NAMES`."""
     return "downlink" if field == THROUGHPUT.name else field if field in STANDARD else f"column {field}"
 
 
@@ -153,64 +162,31 @@ def shown_name(field: str) -> str:
     return field.upper() if field in TARGETS else field
 
 
-def _columns(table: Table, reading: Reading) -> dict[str, list[_Column]]:
-    """The columns that could hold each quantity, best first."""
-    columns = [table.cells.iloc[:, at] for at in range(table.cells.shape[1])]
-    found: dict[str, list[_Column]] = {}
-    for column in columns:
-        if known := meaning(str(column.name)):
-            found.setdefault(known.quantity, []).append(_Column(column, known))
-    for candidates in found.values():
-        candidates.sort(key=lambda column: column.meaning.rank)
-
+def _columns(table: Table, reading: Reading) -> dict[str, list[Column]]:
     target = _key(reading.fields[0])
-    named = {_key(field): field for field in reading.fields if _key(field) not in NAMES}
-    given = {target: reading.column, "time": reading.time_column, "phone": reading.ue_column}
-    listed = ", ".join(name[:40] for name in table.header[:30] if name) + ", ..." * (len(table.header) > 30)
-    for key, name in (named | {key: name for key, name in given.items() if name}).items():
-        found.pop(key, None)
-        if key in ("time", "phone") and name == NONE:
-            found.pop("date" if key == "time" else key, None)
-        elif matches := _named(columns, name):
-            unit = stated_unit(str(matches[0].name), key) if key in NAMES else ""
-            found[key] = [_Column(column, Meaning(key, (0, 0), "any", unit)) for column in matches]
-        else:
-            require(key not in given, f"no column named {name} (its columns: {listed})")
-    require(
-        target in found,
-        f"no column named {shown_name(reading.fields[0])} (its columns: {listed}); name one with `column`, "
-        "or choose another `target`",
-    )
-    for first, *others in (found[key] for key in (target, "time") if key in found):
-        twins = (other.values for other in others if other.meaning == first.meaning)
-        require(
-            all(
-                plain_name(str(twin.name)) != plain_name(str(first.values.name)) or twin.equals(first.values)
-                for twin in twins
-            ),
-            f"two different columns are named {first.values.name}; rename one",
-        )
+    require(target not in ("cell", "elapsed"), f"`target` cannot be {target}, which is not a reading")
+    options = {target: reading.column, "time": reading.time_column, "phone": reading.ue_column}
+    given = {key: name for key, name in options.items() if name} | ({"date": NONE} if options["time"] == NONE else {})
+    found = find_columns(table, {_key(name): name for name in reading.fields if _key(name) not in NAMES} | given)
+    for key, name in given.items():
+        require(key in found or name == NONE, no_such_column(table, name))
+    advice = "name one with `column`, or choose another `target`" if target in NAMES else "choose another `target`"
+    require(target in found, f"{no_such_column(table, shown_name(reading.fields[0]))}; {advice}")
+    for key in found.keys() & {target, "time"}:
+        require_no_twin(*found[key])
     return found
 
 
-def _named(columns: list[pd.Series], name: str) -> list[pd.Series]:
-    """The columns of this name: spelled exactly, or else as nearly as any is."""
-    for spelling in (str.strip, plain_unit, plain_name):
-        if spelling(name) and (matches := [one for one in columns if spelling(str(one.name)) == spelling(name)]):
-            return matches
-    return []
-
-
-def _parse(cells: Cells, known: Meaning, mark: str) -> _Readings:
+def _parse(cells: Cells, known: Meaning, mark: str) -> Readings:
     if known.quantity == "cell":
-        return _Readings(cells, to_identities(cells), known)
+        return Readings(cells, to_identities(cells), known)
     units = NAMES[known.quantity].units if known.quantity in NAMES else _AS_WRITTEN
     unit = known.unit or ("mbps" if units is RATE else "")
     large = units is RATE and RATE[unit](1) <= 1
-    return _Readings(cells, to_numbers(cells, units, unit, mark, large), known)
+    return Readings(cells, to_numbers(cells, units, unit, mark, large), known)
 
 
-def _field(name: str, column: _Readings) -> Field:
+def _field(name: str, column: Readings) -> Field:
     """A column asked for by name keeps its own unit; a radio indicator in the usual unit also has its range."""
     if name in STANDARD or name == THROUGHPUT.name:
         return STANDARD.with_fields(THROUGHPUT)[name]
@@ -221,42 +197,7 @@ def _field(name: str, column: _Readings) -> Field:
     return Field(name, unit[1] if unit and unit[0] not in name else "")
 
 
-def _networks(columns: list[Cells], parsed: dict[str, list[_Readings]]) -> tuple[np.ndarray | None, str]:
-    """Each row's network, and the column that says so."""
-    for cells in columns:
-        codes, labels = to_labels(cells)
-        fits = [[bool(re.search(pattern, label.upper())) for pattern in NETWORKS.values()] for label in labels]
-        if np.any(fits):
-            return np.array([*(row.index(True) if any(row) else -1 for row in fits), -1], np.int8)[codes], cells.name
-    # With no such column, a phone that logs both its LTE anchor and 5G is on 5G where it has 5G readings.
-    radio = [parsed[key] for key in TARGETS if key in parsed]
-    paired = [one for found in radio if _has_both(found) for one in found if one.meaning.network == "5G"]
-    if not paired:
-        return None, ""
-    on_5g = np.any([np.isfinite(one.numbers) for found in radio for one in found if one.meaning.network == "5G"], 0)
-    return np.where(on_5g, 0, 1).astype(np.int8), paired[0].cells.name
-
-
-def _has_both(found: list[_Readings]) -> bool:
-    return len({one.meaning.network == "5G" for one in found if np.isfinite(one.numbers).any()}) == 2
-
-
-def _by_network(key: str, found: list[_Readings], networks: np.ndarray | None) -> tuple[np.ndarray, list[_Readings]]:
-    """Each row's reading from the column of its own network, and the columns used. Empty columns come last."""
-    # A plain rate is the sum over both networks, where a plain indicator is the anchor's.
-    on_5g_first = ("any", "5G", "4G") if key in ("downlink", "uplink") else ("5G", "any", "4G")
-    on_5g, elsewhere = (
-        min(found, key=lambda one: (np.isnan(one.numbers).all(), order.index(one.meaning.network)))
-        for order in (on_5g_first, ("any", "4G", "5G"))
-    )
-    is_5g = np.ones(1, bool) if networks is None else networks == 0
-    used = [on_5g] * bool(is_5g.any()) + [elsewhere] * bool(
-        not is_5g.all() and (elsewhere is not on_5g or not is_5g.any())
-    )
-    return np.where(is_5g, on_5g.numbers, elsewhere.numbers), used
-
-
-def _time(columns: dict[str, list[_Column]]) -> tuple[pd.Series, Times | None]:
+def _time(columns: dict[str, list[Column]]) -> tuple[pd.Series, Times | None]:
     """The best column that holds a running time, if there is one."""
     dates = columns["date"][0].values if "date" in columns else None
     unreadable = None

@@ -4,12 +4,13 @@ from collections import Counter
 
 import numpy as np
 
-from chanlab_common.errors import InputError, require
+from chanlab_common.errors import require
 from tsforecast.columns import NETWORKS, TARGETS
+from tsforecast.logs.choice import NONE
 from tsforecast.logs.log import Log, elapsed_between
 from tsforecast.logs.order import REPEATED, time_order
 from tsforecast.logs.phones import interleaved, label_rows, phone_columns
-from tsforecast.logs.reader import NONE, Reading, Rows
+from tsforecast.logs.reader import Reading, Rows
 from tsforecast.logs.schema import Field, Schema
 
 MAX_PHONES = 100_000
@@ -23,9 +24,9 @@ def on_network(rows: Rows, network: str) -> np.ndarray:
     return rows.networks == list(NETWORKS).index(network)
 
 
-def wrong_units(rows: Rows, kept: np.ndarray, target: str) -> dict[str, str]:
+def wrong_units(rows: Rows, network: str, target: str) -> dict[str, str]:
     """The fields whose values show another unit or scale, and why. The target is refused."""
-    causes = {}
+    causes, kept, sources = {}, on_network(rows, network), rows.sources(network)
     for field, values in rows.readings.items():
         values = values[kept & np.isfinite(values)]
         outside = values[np.isnan(field.legal(values))]
@@ -34,7 +35,7 @@ def wrong_units(rows: Rows, kept: np.ndarray, target: str) -> dict[str, str]:
         marks = counts.max() if len(counts) and counts.max() > len(outside) / 2 else 0
         share = 0.01 if field.name in rows.assumed else 0.5
         if len(counts) > 2 and len(outside) - marks > share * (len(values) - marks):
-            causes[field.name] = _unit_cause(field, rows.sources[field.name], values, field.name in rows.assumed)
+            causes[field.name] = _unit_cause(field, sources[field.name], values, field.name in rows.assumed)
     require(target not in causes, causes.get(target, ""))
     return causes
 
@@ -60,12 +61,12 @@ def split_phones(
 ) -> tuple[list[Log], Counter[str], list[str]]:
     """Each phone's log, which may be empty; the rows dropped that belong to none; and notes on the columns."""
     kept = on_network(rows, network)
-    unused = wrong_units(rows, kept, reading.fields[0])
+    unused = wrong_units(rows, network, reading.fields[0])
     values = legal_values(rows, schema, unused)
     used = phone_columns(rows.phones, rows.seconds)
     codes, labels = label_rows(used, len(values))
     require(len(labels) <= MAX_PHONES, f"it holds over {MAX_PHONES:,} phones")
-    sources = {field: column for field, column in rows.sources.items() if field not in unused}
+    sources = {field: column for field, column in rows.sources(network).items() if field not in unused}
     sources |= {"phone": " and ".join(cells.name for cells in used)} if used else {}
     read = [at for at, field in enumerate(schema.names) if field in sources]
     compared = [schema.index(field) for field in TARGETS if field in sources] or [schema.index(reading.fields[0])]
@@ -84,26 +85,27 @@ def split_phones(
             own = ordered
         at = own[kept[own]]
         seconds = None if rows.seconds is None else rows.seconds[at]
-        if reading.ue_column != NONE and len(labels) == 1:
-            _check_one_phone(values[at][:, compared], seconds, any(field in sources for field in TARGETS))
+        if reading.ue_column != NONE and len(labels) == 1 and len(at):
+            _check_one_phone({schema.names[field]: values[at, field] for field in compared}, seconds)
         part = values[at]
         part[:, schema.index("elapsed")] = elapsed_between(seconds, np.flatnonzero(kept[own]))
         _check_has_seconds(part[:, schema.index("elapsed")])
         dropped = +Counter({f"not {network}": len(own) - len(at), REPEATED: int(stop - start) - len(own)})
-        logs.append(Log(name, part, at, sources, schema, label, seconds, rows.clock, dict(dropped), not kept[own[-1]]))
+        log = Log(name, part, at, sources, schema, label, seconds, rows.clock, dict(dropped))
+        logs.append(log._replace(ends_elsewhere=not kept[own[-1]], shares_file=len(labels) > 1))
     notes = [*rows.notes, *(f"not using {cause}" for cause in unused.values())]
     notes += [f"{sources[field]} states no unit, and is taken in Mbit/s" for field in rows.assumed - unused.keys()]
     return logs, rows.dropped + Counter({NO_PHONE: int(bounds[0])}), notes
 
 
-def _check_one_phone(values: np.ndarray, seconds: np.ndarray | None, radio: bool) -> None:
-    """Traffic comes in regular bursts, so columns that are not `radio` indicators count only where times repeat."""
+def _check_one_phone(readings: dict[str, np.ndarray], seconds: np.ndarray | None) -> None:
+    """Traffic comes in regular bursts, so a column that is no radio indicator counts only where times repeat."""
     repeats = seconds is not None and len(seconds) > 1 and np.mean(np.diff(seconds) == 0) > 0.4
-    if (radio or repeats) and (phones := interleaved(values, seconds)):
-        raise InputError(
-            f"its rows look like those of {phones} phones, interleaved, and no column tells them apart; "
-            "name that column with `ue_column`, or set it to none if this is one phone"
-        )
+    require(
+        not ((repeats or readings.keys() <= set(TARGETS)) and interleaved(readings, seconds)),
+        "its rows look like those of several phones, interleaved, and no column tells them apart; "
+        "name that column with `ue_column`, or set it to none if this is one phone",
+    )
 
 
 def _check_is_clock(values: np.ndarray, lying: np.ndarray, ordered: np.ndarray, column: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -27,8 +27,8 @@ UCC5G_URL = (
 UCC5G_SHA256 = "abc729d696b5e0ba34a9c6ed35a851f2868d2b5071be5efb8a49691c23bb1a9b"
 IN_SKIPPED_LOGS = "in skipped logs"
 
-OneSource = str | Path | pd.DataFrame | pd.Series | np.ndarray | Log
-Source = OneSource | Sequence[OneSource] | Sequence[float]
+OneSource: TypeAlias = str | Path | pd.DataFrame | pd.Series | np.ndarray | Log
+Source: TypeAlias = OneSource | Sequence[OneSource] | Sequence[float]
 
 
 class Logs(NamedTuple):
@@ -72,7 +72,7 @@ def read_logs(
     """
     options = options or Reading()
     parsed: list[tuple[str, Rows | Log]] = []
-    skipped = []
+    skipped: list[str] = []
     with ExitStack() as open_files:
         found = list(_entries(source, options, open_files))
         entries = [(name, load) for name, load in found if load]
@@ -145,13 +145,12 @@ def _assemble(parsed: list[tuple[str, Rows | Log]], unread: list[str], options: 
             require(len(rows.places), "it has a header but no rows")
             phones, of_no_phone, own_notes = split_phones(name, rows, schema, options, network)
             logs += phones
-            dropped.update(of_no_phone + Counter(), **{IN_SKIPPED_LOGS: -len(rows.places)})
+            dropped.update(of_no_phone)
+            dropped[IN_SKIPPED_LOGS] -= len(rows.places)
             for note in own_notes:
                 notes.setdefault(note, []).append(name)
 
-    whole, unusable = [], []
-    for log in logs:
-        (unusable if _problem(log, options) else whole).append(log)
+    whole, unusable = ([log for log in logs if bool(_problem(log, options)) == bad] for bad in (False, True))
     usable = []
     for log in (*without_overlaps(whole), *unusable):
         dropped.update(log.dropped_by_cause)
