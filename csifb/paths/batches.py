@@ -30,7 +30,9 @@ def in_blocks(function: Callable[..., Any], grid: Grid, axes: int, batch: Any) -
 
 
 def _block_rows(grid: Grid) -> int:
-    return max(1, min(BLOCK_ROWS, BLOCK_VALUES // math.prod(grid.shape)))
+    # With few ports, the paths' factors outweigh the channel.
+    values = math.prod(grid.shape) * max(1, 32 // grid.panel.ports)
+    return max(1, min(BLOCK_ROWS, BLOCK_VALUES // values))
 
 
 @dataclass(frozen=True)

@@ -111,6 +111,7 @@ def _to_codewords(grid: Grid, size: int, channels: Any, xp: Any) -> Any:
 
 def _from_codewords(grid: Grid, size: int, codewords: Any, xp: Any) -> Any:
     require(codewords.shape[-1] == size, f"a codeword of this codec has {size} numbers, not {codewords.shape[-1]}")
+    require(xp is not np or np.isfinite(codewords).all(), "the codewords hold NaN or infinity")
     limit, parts = _limit(grid, size), 2 * gain_count(grid)
     fields = codewords[:, : limit * _width(grid)].reshape(len(codewords), limit, -1).astype(np.float32)
     return channel_of(Paths(fields[..., :parts], fields[..., parts:], limit), grid, xp)
