@@ -11,7 +11,7 @@ import pytest
 from chanlab_common.errors import InputError
 from tsforecast.logs.log import make_rows
 from tsforecast.logs.reader import Reading
-from tsforecast.logs.sources import read_logs
+from tsforecast.logs.sources import implied_target, read_logs
 from tsforecast.logs.summary import summarise, summary_lines
 
 START = pd.Timestamp("2025-02-01 23:59:00")
@@ -75,6 +75,12 @@ def test_the_column_that_tells_phones_apart_is_chosen(read):
     assert len(read(frame.assign(who=ue), ue_column="who").usable) == 3
     logs = read(frame.assign(ue=ue.mask(frame.index < 6)))
     assert logs.dropped_by_cause == {"no phone named": 6} and logs.usable[0].series == "1"
+
+
+def test_a_repeated_header_names_no_phone(read):
+    frame = drive()
+    text = frame[:50].assign(IMSI="").to_csv(index=False) + frame[50:].assign(IMSI="").to_csv(index=False)
+    assert_is(read(text).usable[0], frame)
 
 
 UNNAMED = {
@@ -380,10 +386,33 @@ def test_what_is_already_in_memory():
     frame = drive()
     indexed = frame.set_index("time")
     rows = make_rows(cqi=frame["cqi"], elapsed=1.0)
-    for source in (frame, indexed, indexed["cqi"], indexed[::-1]["cqi"].rename(None), frame.convert_dtypes(), rows):
+    for source in (
+        frame,
+        indexed,
+        indexed["cqi"],
+        indexed[::-1]["cqi"].rename(None),
+        frame.convert_dtypes(),
+        rows,
+        read_logs(frame),
+        dict(frame),
+    ):
         assert_is(read_logs(source).usable[0], frame)
     for source in (frame["cqi"].to_numpy(), frame[["cqi"]].to_numpy(), frame["cqi"].tolist()):
         assert_is(read_logs(source).usable[0], frame, timed=False)
     assert [log.name for log in read_logs([frame, drive(seed=1)]).usable] == ["DataFrame 1", "DataFrame 2"]
     with pytest.raises(InputError, match="which column is which"):
         read_logs(np.zeros((100, 3)))
+
+
+def test_a_lone_column_implies_its_own_target():
+    frame = drive().assign(latency=np.arange(120) / 8, DL_bitrate=4000)
+    sources = {
+        "cqi": [frame, frame["cqi"].rename("dl_cqi"), frame["cqi"].tolist(), make_rows(rsrp=frame["rsrp"]), "a.csv"],
+        "rsrp": [frame["rsrp"], frame[["rsrp"]]],
+        "latency": [frame["latency"]],
+        "throughput": [frame["DL_bitrate"]],
+        "value": [frame["rsrp"].to_numpy(), frame["rsrp"].rename(None)],
+    }
+    for target, several in sources.items():
+        assert [implied_target(source) for source in several] == [target] * len(several)
+        assert np.isfinite(read_logs(several[0], Reading(target)).usable[0].column(target)).all()

@@ -44,6 +44,9 @@ class Cells(NamedTuple):
     def is_text(self) -> bool:
         return self.distinct.dtype == object
 
+    def take(self, rows: np.ndarray) -> "Cells":
+        return self._replace(codes=self.codes[rows])
+
     def text(self) -> list[str]:
         return self.distinct.tolist() if self.is_text else list(map(str, self.distinct.tolist()))
 

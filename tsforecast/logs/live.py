@@ -138,9 +138,9 @@ class LiveReader:
             require(not backwards, "its rows are not in time order, so it cannot be followed; read it as a whole")
         if not self._rows_given:
             self._phone_columns = [cells.name for cells in phone_columns(rows.phones, rows.seconds)]
-            codes = self._label(rows)[0]
-            return np.bincount(codes[codes >= 0], minlength=1).max() >= self.reading.min_rows
-        return True
+        self.sources = self.sources | ({"phone": " and ".join(self._phone_columns)} if self._phone_columns else {})
+        codes = self._label(rows)[0]
+        return bool(self._rows_given or np.bincount(codes[codes >= 0], minlength=1).max() >= self.reading.min_rows)
 
     def _turns_to_5g(self, rows: Rows) -> np.ndarray:
         turning = self.reading.network == "auto" and rows.networks is not None

@@ -18,7 +18,7 @@ JAGGED = 0.85
 
 def naming_phones(columns: list[Cells]) -> list[Cells]:
     """The columns that name any phone. Simulators write an IMSI of 0 for all, which names none beside another."""
-    labelled = [(cells, labels) for cells in columns if (labels := to_labels(cells)[1])]
+    labelled = [(cells, labels) for cells in columns if (labels := label_rows([cells], len(cells.codes))[1])]
     return [cells for cells, labels in labelled if labels != ["0"]] or [cells for cells, _ in labelled[:1]]
 
 
@@ -49,7 +49,7 @@ def label_rows(columns: list[Cells], rows: int) -> tuple[np.ndarray, list[str]]:
         inverse, pairs = pd.factorize(codes[named] * len(own_labels) + own[named])
         codes = np.full(rows, -1)
         codes[named] = inverse
-        parts = zip(*np.divmod(pairs, len(own_labels)), strict=True)
+        parts = zip(*np.divmod(pairs, max(len(own_labels), 1)), strict=True)
         labels = [f"{labels[a]}/{own_labels[b]}" if labels[a] else own_labels[b] for a, b in parts]
     return codes, labels
 

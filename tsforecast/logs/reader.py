@@ -55,6 +55,10 @@ class Reading:
     min_rows: int = 32
     """A log with fewer rows is skipped."""
 
+    def __post_init__(self) -> None:
+        known = self.network in ("auto", "5G", "4G", "all")
+        require(known, f"`network` must be auto, 5G, 4G or all, not {self.network!r}")
+
     @property
     def fields(self) -> tuple[str, ...]:
         """The target's name in a schema, and then the inputs'."""
@@ -129,8 +133,8 @@ def parse_rows(table: Table, reading: Reading) -> Rows:
     scale = {name: 1000 if name == THROUGHPUT.name else 1 for name in keys}
     others = {"time": str(time.name)} if times else {}
     others |= {"network": network_name} if network_name else {}
-    phones = naming_phones(cells.get("phone", []))
-    phones += [used["cell"].cells] if phones and "cell" in used and not reading.ue_column else []
+    phones = naming_phones([one.take(is_row) for one in cells.get("phone", [])])
+    phones += [used["cell"].cells.take(is_row)] if phones and "cell" in used and not reading.ue_column else []
     notes = []
     if times is None and "time" in columns:
         notes.append(f"{columns['time'][0].values.name} holds no running time, so rows count as one second apart")
@@ -146,7 +150,7 @@ def parse_rows(table: Table, reading: Reading) -> Rows:
         seconds=times.seconds[is_row] if times else None,
         clock=times.clock if times else "seconds",
         networks=None if networks is None else networks[is_row],
-        phones=[one._replace(codes=one.codes[is_row]) for one in phones],
+        phones=phones,
         dropped=+Counter({"not data": int(np.sum(~is_row)), "cut short": int(table.cut)}),
         notes=notes,
         assumed={name for name, key in keys.items() if key in ("downlink", "uplink") and not used[key].meaning.unit},

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from numbers import Real
 from pathlib import Path, PurePosixPath
 from types import MappingProxyType
 from typing import NamedTuple, TypeAlias
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from chanlab_common.errors import InputError, reading, require
-from tsforecast.columns import FIELDS
+from tsforecast.columns import FIELDS, TARGETS
 from tsforecast.logs.files import LOG_SUFFIXES, Content, find_files
 from tsforecast.logs.log import Log
 from tsforecast.logs.names import meaning
@@ -26,9 +27,6 @@ UCC5G_URL = (
 )
 UCC5G_SHA256 = "abc729d696b5e0ba34a9c6ed35a851f2868d2b5071be5efb8a49691c23bb1a9b"
 IN_SKIPPED_LOGS = "in skipped logs"
-
-OneSource: TypeAlias = str | Path | pd.DataFrame | pd.Series | np.ndarray | Log
-Source: TypeAlias = OneSource | Sequence[OneSource] | Sequence[float]
 
 
 class Logs(NamedTuple):
@@ -45,6 +43,10 @@ class Logs(NamedTuple):
     @property
     def schema(self) -> Schema:
         return self.usable[0].schema
+
+
+OneSource: TypeAlias = str | Path | pd.DataFrame | pd.Series | np.ndarray | dict | Log | Logs
+Source: TypeAlias = OneSource | Sequence[OneSource] | Sequence[float]
 
 
 def download(url: str = UCC5G_URL, sha256: str = UCC5G_SHA256, cache: Path | None = None) -> Path:
@@ -67,8 +69,8 @@ def read_logs(
 ) -> Logs:
     """One log for each phone of each file. Raises `InputError` if none is usable.
 
-    The source is a file, folder or zip; "ucc5g"; a DataFrame; the target's readings as a Series or a (row,) array;
-    the (row, field) result of `make_rows`; a `Log`; or a list of these.
+    The source is a file, folder or zip; "ucc5g"; a DataFrame or a dict of columns; the target's readings as a Series or a (row,) array;
+    the (row, field) result of `make_rows`; what this function gave; or a list of these.
     """
     options = options or Reading()
     parsed: list[tuple[str, Rows | Log]] = []
@@ -100,6 +102,21 @@ def read_logs(
         present = any(name in log.sources for log in logs.usable)
         require(present or not options.require_inputs, f"`inputs` names {name}, but no log has such a column")
     return logs
+
+
+def implied_target(source: Source) -> str:
+    """What to forecast when nothing says: CQI, unless the source is one column of something else."""
+    if isinstance(source, pd.DataFrame) and source.shape[1] == 1:
+        source = source.iloc[:, 0]
+    if isinstance(source, pd.Series) and isinstance(source.name, str):
+        quantity = known.quantity if (known := meaning(source.name)) else ""
+        return THROUGHPUT.name if quantity == "downlink" else quantity if quantity in TARGETS else source.name
+    numbers = isinstance(source, list | tuple) and all(isinstance(one, Real) for one in source)
+    if (numbers or hasattr(source, "__array__")) and (values := np.asarray(source).squeeze()).ndim == 1:
+        values = pd.to_numeric(values, errors="coerce") if not values.dtype.names else np.zeros(0)
+        cqi = STANDARD["cqi"]
+        return "value" if np.any((values < cqi.low) | (values > cqi.high)) else "cqi"
+    return "cqi"
 
 
 def require_usable(logs: Logs) -> Logs:
@@ -185,13 +202,15 @@ def _entries(
     """Each source's name, and how to load it. The members of a list are numbered."""
     if isinstance(source, Log):
         yield source.name, source
+    elif isinstance(source, Logs):
+        yield from ((log.name, log) for log in source.usable)
     elif isinstance(source, str | Path):
         found = find_files(download() if source == "ucc5g" else Path(source), open_files)
         # Files of one name may come from several places in a list.
         folder = Path(source) if Path(source).is_dir() or str(source).endswith(".zip") else Path(source).parent
         yield from ((str(folder / name) if number else name, load) for name, load in found)
-    elif isinstance(source, pd.DataFrame):
-        yield f"DataFrame{number}", lambda: {"": source}
+    elif isinstance(source, pd.DataFrame | dict):
+        yield f"DataFrame{number}", lambda: {"": pd.DataFrame(source)}
     elif isinstance(source, pd.Series):
         # A rate keeps a name that gives its unit.
         known = meaning(str(source.name))
@@ -201,6 +220,8 @@ def _entries(
         for at, one in enumerate(source, 1):
             yield from _entries(one, options, open_files, f" {at}")
     else:
+        readable = isinstance(source, list | tuple) or hasattr(source, "__array__")
+        require(readable, f"logs come from a path, a DataFrame, a Series or an array, not a {type(source).__name__}")
         yield f"array{number}", _array_entry(f"array{number}", np.asarray(source), options)
 
 
