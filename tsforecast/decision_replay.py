@@ -18,7 +18,7 @@ from tsforecast.distribution import Distribution
 FORECAST, FIXED, OUTER_LOOP = "forecast", "fixed back-off", "outer loop"
 RATES = (0.005, 0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.08, 0.1, 0.13, 0.2)
 """The targets that trace each loop's curve, with the one that was asked for."""
-LOOP_STARTS, LOOP_STEPS, LOOP_LEAST = (0, 1, 1.5, 2, 3, 4), (0.03, 0.1, 0.2, 0.4, 0.8, 1.6), (-2, 0.49)
+LOOP_STARTS, LOOP_STEPS, LOOP_LEAST = (0, 1, 1.5, 2, 3, 4), (0, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2), (-2, 0.49)
 """The outer loop is run with each of these, and is credited with the best in hindsight."""
 
 

@@ -19,7 +19,7 @@ from tsforecast.logs.phones import label_rows, phone_columns
 from tsforecast.logs.reader import Reading, Rows, parse_rows
 from tsforecast.logs.series import MAX_PHONES, NO_PHONE, legal_values, on_network, split_phones, wrong_units
 from tsforecast.logs.sources import schema_of
-from tsforecast.logs.table import MAX_HEADER_CHARACTERS, MAX_TITLE_ROWS, Layout, Table, find_layout, read_body
+from tsforecast.logs.table import MAX_HEADER_CHARACTERS, MAX_TITLE_ROWS, Layout, Table, find_layout, is_cut, read_body
 
 CONTEXT_ROWS = 256
 MAX_WAITING_ROWS = 200_000
@@ -79,7 +79,7 @@ class LiveReader:
         assert self._layout
         end = _end_of_records(self._text, self._layout.delimiter)
         if closing and self._text[end:].strip():
-            whole = self._text.count(self._layout.delimiter, end) >= len(self._layout.header) - 1
+            whole = not is_cut(self._text[end:], len(self._layout.header) - 1, self._layout)
             end = len(self._text) if whole else end
             self.dropped_by_cause += Counter({"cut short": int(not whole)})
         body, self._text = self._text[:end], self._text[end:]
@@ -95,6 +95,7 @@ class LiveReader:
             return []
         new = np.flatnonzero(rows.places >= len(self._context))
         if not len(new):
+            self.dropped_by_cause += Counter({"not data": max(len(self._waiting) - CONTEXT_ROWS, 0)})
             self._waiting = self._waiting.iloc[-CONTEXT_ROWS:]
             return []
         given = self._give(rows, new)

@@ -69,8 +69,8 @@ def read_logs(
 ) -> Logs:
     """One log for each phone of each file. Raises `InputError` if none is usable.
 
-    The source is a file, folder or zip; "ucc5g"; a DataFrame or a dict of columns; the target's readings as a Series or a (row,) array;
-    the (row, field) result of `make_rows`; what this function gave; or a list of these.
+    The source is a file, folder or zip; "ucc5g"; a DataFrame or a dict of columns; the target's readings as a Series
+    or a (row,) array; the (row, field) result of `make_rows`; a `Log` or `Logs`; or a list of these.
     """
     options = options or Reading()
     parsed: list[tuple[str, Rows | Log]] = []

@@ -59,11 +59,13 @@ def text_table(text: str, named: Collection[str], lone_name: str) -> Table:
     body = text[layout.body_start :]
     start = max(body.rfind("\n"), body.rfind("\r")) + 1
     last, earlier = body[start:], body[max(0, start - MAX_HEADER_CHARACTERS) : start].splitlines() or [""]
-    # A logger that is killed leaves a line that stops short, and its last number may have lost digits.
-    cut = bool(last.strip()) and last.count(layout.delimiter) < min(
-        earlier[-1].count(layout.delimiter), max(layout.used) + 1
-    )
+    cut = bool(last.strip()) and is_cut(last, earlier[-1].count(layout.delimiter), layout)
     return Table(read_body(body[:start] if cut else body, layout), layout.header, cut)
+
+
+def is_cut(line: str, delimiters: int, layout: Layout) -> bool:
+    """Whether a line with no end stops short of a whole row's `delimiters`, so a used cell may have lost digits."""
+    return line.count(layout.delimiter) < min(delimiters, max(layout.used) + 1)
 
 
 def find_layout(text: str, named: Collection[str], lone_name: str) -> Layout:
