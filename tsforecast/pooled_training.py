@@ -33,8 +33,9 @@ from tsforecast.pooled.model import Blend, Model, Network
 from tsforecast.store import PRETRAINED, load_model
 from tsforecast.windows import Points, Pool, Split, last_readings, split_in_time
 
-BATCH_SIZE, EPOCHS, LEARNING_RATE, WEIGHT_DECAY, DROPOUT = 256, 8, 1e-3, 0.5, 0.15
-MIN_STEPS, MAX_STEPS, VALIDATIONS = 400, 12_000, 10
+BATCH_SIZE, LEARNING_RATE, WEIGHT_DECAY, DROPOUT, VALIDATIONS = 256, 3e-3, 0.7, 0.2, 3
+STEPS_PER_ROOT = 13
+"""Without `epochs`, the steps are this many times the root of the number of examples."""
 ERROR_WEIGHT = 0.5
 HIDE_ONE, HIDE_ALL = 0.02, 0.02
 """How often training hides one other column, or all, so that the model serves logs that lack them."""
@@ -99,9 +100,9 @@ def train_pooled(
         return {"score": float(ratios.mean() + (ratios.max() > 1))}
 
     steps, indices = training_steps(task, len(train.change)), shuffled_indices(len(train.change), BATCH_SIZE, task.seed)
-    weights = ERROR_WEIGHT / _by_horizon(train.change.astype(float) ** 2, train.horizon)
+    powers = [_by_horizon(sizes.astype(float) ** 2, train.horizon) for sizes in (train.change, train.inputs.unit)]
     trained = training.fit(
-        Partial(_loss(start.design.network._replace(dropout=DROPOUT)), weights.astype(np.float32)),
+        Partial(_loss(start.design.network._replace(dropout=DROPOUT)), np.float32(powers)),
         with_traced(_optimizer, steps),
         start.variables,
         lambda step: picked(train, indices(step)),
@@ -128,8 +129,8 @@ def forecast_points(model: Model, pool: Pool, points: Points, progress: Progress
 
 
 def training_steps(task: Task, examples: int) -> int:
-    steps = math.ceil((task.epochs or EPOCHS) * steps_per_epoch(min(examples, MAX_EXAMPLES), BATCH_SIZE))
-    return steps if task.epochs else min(max(steps, MIN_STEPS), MAX_STEPS)
+    kept = min(examples, MAX_EXAMPLES)
+    return math.ceil(task.epochs * steps_per_epoch(kept, BATCH_SIZE) if task.epochs else STEPS_PER_ROOT * kept**0.5)
 
 
 def _thinned(points: Sequence[Points]) -> list[Points]:
@@ -173,19 +174,23 @@ def _blend(model: Model, pool: Pool, splits: Sequence[Split], held_out: Examples
 
 def _optimizer(steps: Array) -> Any:
     """One schedule, stretched, so that runs of every length share a compiled step."""
-    rate = warmup_then_decay(LEARNING_RATE, MAX_STEPS)
-    return adam(lambda step: rate(step * (MAX_STEPS / steps)), WEIGHT_DECAY, "decoupled", clip_norm=1.0)
+    rate = warmup_then_decay(LEARNING_RATE, 1000)
+    return adam(lambda step: rate(step * (1000 / steps)), WEIGHT_DECAY, "decoupled", clip_norm=1.0)
 
 
 @cache
 def _loss(network: Network) -> Callable[..., Any]:
-    def loss(weights: Array, variables: Variables, batch: Examples, key: Array, step: Array) -> Any:
-        """The mean's squared error, weighted by horizon, and the distribution's surprise."""
+    def loss(powers: Array, variables: Variables, batch: Examples, key: Array, step: Array) -> Any:
+        """The mean's squared error and the distribution's surprise, which counts for more where changes are large.
+
+        `powers` are each horizon's mean square change and unit.
+        """
         (hide_key, dropout_key), others = jax.random.split(key), batch.inputs.others
         chance = jax.random.uniform(hide_key, (len(others), others.shape[1] + 1, 1))
         inputs = batch.inputs._replace(others=others * ((chance[:, 1:] > HIDE_ONE) & (chance[:, :1] > HIDE_ALL)))
         outputs, updated = network.apply(variables, inputs, True, rngs={"dropout": dropout_key}, mutable="batch_stats")
         squared, surprise = losses(outputs, inputs, batch.change)
-        return jnp.mean(weights[batch.horizon] * squared + surprise), ({}, updated)
+        change, unit = powers[:, batch.horizon]
+        return jnp.mean(ERROR_WEIGHT * squared / change + surprise * (1 + inputs.unit**2 / unit) / 2), ({}, updated)
 
     return loss

@@ -20,7 +20,6 @@ from tsforecast.forecasters import FORECASTERS
 from tsforecast.logs.reader import Reading
 from tsforecast.logs.sources import Logs
 from tsforecast.options import PER_LOG_EPOCHS, Task
-from tsforecast.pooled_training import EPOCHS
 from tsforecast.windows import TEST_FROM, Pool
 
 
@@ -109,7 +108,7 @@ class Bench:
             fingerprint(pool.values, *(log.file_rows for log in pool.logs)),
         ]
         windows = np.minimum(TEST_FROM * pool.lengths, task.train_windows or np.inf).sum()
-        seconds = 8 + windows * (task.epochs or EPOCHS) * SECONDS_A_WINDOW.get(task.cnn or task.recipe, 1e-5)
+        seconds = 8 + windows * (task.epochs or 11) * SECONDS_A_WINDOW.get(task.cnn or task.recipe, 1e-5)
         return Cell(name, key, _forecasting(logs, task), seconds)
 
 

@@ -17,8 +17,13 @@ _SPREAD_OUT = np.linspace(-1.5, 1.5, COMPONENTS, dtype=np.float32)
 
 
 def mean_change(outputs: Array, inputs: Features) -> Array:
-    """From (..., OUTPUTS). A reading that has never moved gives no direction."""
-    return outputs[..., 0] * inputs.unit * inputs.varies
+    """Halfway between the first of (..., OUTPUTS) and the distribution's mean; 0 if the target has never moved."""
+    last, _, weight, centre, width, _, low, high = belief(outputs, inputs)
+    under, over = (
+        width * jax.nn.softplus(side * (centre - (end - last)[..., None]) / width)
+        for side, end in ((-1, low), (1, high))
+    )
+    return (outputs[..., 0] * inputs.unit + jnp.vecdot(weight, centre + under - over)) / 2 * inputs.varies
 
 
 def belief(outputs: Array, inputs: Features) -> Distribution:
