@@ -58,7 +58,14 @@ NAMES = {
     "neighbour_rsrp": Names(("nrxrsrp", "nrxlev1", "neighbou?r1?rsrp"), POWER),
     "neighbour_rsrq": Names(("nrxrsrq", "nqual1", "neighbou?r1?rsrq"), RATIO),
     "downlink": Names(
-        (f"{_DOWN}(?:{_RATE}|rate|speed)", f"(?:tx|drbue)?(?:{_RATE}|rate|speed){_DOWN}", _RATE, _DOWN), RATE
+        (
+            f"{_DOWN}(?:{_RATE}|rate|speed)",
+            f"(?:tx|drbue)?(?:{_RATE}|rate|speed){_DOWN}",
+            _RATE,
+            _DOWN,
+            "rx(?=[kmg]?bps)",
+        ),
+        RATE,
     ),
     "uplink": Names((f"{_UP}(?:{_RATE}|rate|speed)", f"(?:rx|drbue)?(?:{_RATE}|rate|speed){_UP}", _UP), RATE),
     "speed": Names(("(?:gps|moving)?speed", "velocity"), SPEED),
@@ -67,7 +74,7 @@ NAMES = {
         (
             "(?:utc|unix|epoch|local)?(?:timestamp|datetime)(?:utc|local)?",
             "(?:utc|unix|epoch|local|sim|log|elapsed|relative)?time(?:utc|local)?",
-            "epoch|ts|t|utc|seconds|elapsed(?=.)",
+            "epoch|ts|t|utc|seconds|elapsed(?=.)|timesincestart|(?:created|recorded|measured)at",
         ),
         SECONDS,
     ),
@@ -92,7 +99,7 @@ QUALIFIERS = {
     "5G": "nr|5g|ssb?|pscell",
     "4G": "lte|4g|anchor",
     "any": "pcell|pcc|primary|serving|cell|dl|downlink|wideband|wb|mac|phy|pdcp|pdsch|rlc|app|rf|kpi|ue|avg|average|"
-    "mean|total|reported|index|value",
+    "cw0|cc0|mean|total|reported|index|value",
 }
 OTHER_CELLS = r"scell|scc|secondary|neighb|\bul\b|uplink"
 """Words that stay in a name even between brackets, as `QUALIFIERS` and units do."""
