@@ -19,7 +19,7 @@ from tsforecast.evaluation import CSV_COLUMNS
 from tsforecast.horizons import Horizon, as_horizons
 from tsforecast.logs.reader import Reading
 from tsforecast.logs.schema import Schema
-from tsforecast.logs.sources import Source, read_logs, schema_of
+from tsforecast.logs.sources import Source, implied_target, read_logs, schema_of
 from tsforecast.pooled import windowed
 from tsforecast.pooled.applying import Applied, apply_model
 from tsforecast.pooled.model import Model
@@ -107,6 +107,7 @@ class Forecaster(Model):
         progress: Progress = no_progress,
         **reading: Any,
     ) -> Applied:
-        model = self.aimed(target, horizon)
+        undecided = self.design.general and self.target == "cqi"
+        model = self.aimed(target or (implied_target(data) if undecided else None), horizon)
         pool = Pool(read_logs(data, model.reading(**reading)).usable)
         return apply_model(model.suited_to(pool.schema), pool, progress=progress)

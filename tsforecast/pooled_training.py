@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import fields
 from functools import cache, partial
 from typing import Any
 
@@ -14,7 +13,6 @@ from jax.tree_util import Partial
 
 from chanlab_common import training
 from chanlab_common.batches import Progress, map_chunks, no_progress, shuffled_indices, steps_per_epoch
-from chanlab_common.errors import require
 from chanlab_common.optimizers import adam, warmup_then_decay, with_traced
 from chanlab_common.storage.checkpoints import Checkpoints
 from chanlab_common.training import Variables
@@ -23,7 +21,7 @@ from tsforecast.forecast import Forecast
 from tsforecast.forecaster import Forecaster
 from tsforecast.horizons import Horizon, as_horizons
 from tsforecast.logs.reader import Reading
-from tsforecast.logs.sources import Source, read_logs
+from tsforecast.logs.sources import Source, implied_target, read_logs
 from tsforecast.options import Task
 from tsforecast.pooled.applying import forecast_rows, picked
 from tsforecast.pooled.examples import Examples, examples_at
@@ -45,7 +43,7 @@ MIN_HELD_OUT, MAX_EXAMPLES = 50, 250_000
 
 def fit(
     data: Source,
-    target: str = "cqi",
+    target: str | None = None,
     horizon: Horizon | Iterable[Horizon] = 1,
     *,
     inputs: str | Sequence[str] = (),
@@ -54,14 +52,13 @@ def fit(
 ) -> Forecaster:
     """A forecaster for logs like these: a DataFrame, Series, array or path. Each log's last 20 % is left for testing.
 
+    The `target` is CQI by default, or the data's only column.
     `horizon` is one or more numbers of rows, or times such as "2s". `inputs` names columns to learn from, beside the
     standard ones. The `options` are `transform`, `cnn`, `epochs` and `seed` of `Task`, and those of `Reading`.
     """
     settings = {name: options.pop(name) for name in ("transform", "cnn", "epochs", "seed") if name in options}
-    unknown = options.keys() - {field.name for field in fields(Reading)}
-    require(not unknown, f"unknown options: {', '.join(sorted(unknown))}")
     named = (inputs,) if isinstance(inputs, str) else tuple(inputs)
-    task = Task(target, as_horizons(horizon), inputs=named, **settings).filled()
+    task = Task(target or implied_target(data), as_horizons(horizon), inputs=named, **settings).filled()
     logs = read_logs(data, Reading(task.name, inputs=task.inputs, **options))
     return train_pooled(Pool(logs.usable), task, progress=progress)
 

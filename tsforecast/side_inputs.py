@@ -77,5 +77,5 @@ def carry_forward(window: Array) -> Array:
     A field with no reading stays NaN.
     """
     present = jnp.isfinite(window)
-    latest = jax.lax.cummax(jnp.where(present, jnp.arange(len(window))[:, None], -1))
+    latest = jax.lax.cummax(jnp.where(present, jnp.arange(len(window))[:, None], -1.0)).astype(jnp.int32)
     return jnp.take_along_axis(window, jnp.where(latest < 0, jnp.argmax(present, axis=0), latest), axis=0)

@@ -19,7 +19,9 @@ from tsforecast.pooled.head import COMPONENTS
 from tsforecast.pooled.model import Design, Model
 
 BLOCK = 256
-block_jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+# These compile a block five times sooner, and later versions of XLA no longer have them.
+_OLDER_EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ <= (0, 10, 2) else {}
+block_jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0, **_OLDER_EMITTERS})
 """Outside the matrix products, a block is many small operations, whose optimisation costs more than it saves."""
 
 

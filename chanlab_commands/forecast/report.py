@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from chanlab_commands.cli import with_flags
+from chanlab_commands.forecast.forecast_cqi import Options
 from chanlab_commands.terminal import say, show_table
 from tsforecast.evaluation import Outcome, persistence_rows, summary
 from tsforecast.forecast import Forecast
@@ -35,11 +37,11 @@ def results(outcome: Outcome, task: Task, pool: Pool) -> dict[str, Any]:
     return found[str(task.horizons[0])] | {"horizons": found}
 
 
-def show_reading(metrics: dict[str, Any], simulated: bool) -> None:
+def show_reading(metrics: dict[str, Any], options: Options) -> None:
     first, *rest = summary_lines(metrics["read"])
     say(f"Data: {metrics['data']}: {first}")
     advice = "For real figures, pass --data ucc5g (downloads the paper's traces, 2 MB) or --data YOUR_LOGS."
-    say(advice if simulated else "\n".join(rest))
+    say(advice if options.data is None else with_flags("\n".join(rest), options))
 
 
 def show_results(metrics: dict[str, Any], title: str, field: Field, pool: Pool) -> None:
@@ -77,6 +79,7 @@ def _show_scores(test: dict[str, Any], groups: bool) -> None:
             [label]
             + [_cell(test[row].get(name), ".3f" if row == "ratio" else style) for name, style in FIGURES.items()]
             for row, label in labels.items()
+            if any(value is not None for value in test[row].values())
         ],
     )
     if groups and test["groups"]:

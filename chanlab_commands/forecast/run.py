@@ -64,7 +64,7 @@ def forecast_and_evaluate(options: Options) -> Path:
     folder = options.out or default_folder(stem + "-simulated" * (options.data is None), settings)
     with run_folder(folder, settings, [*PRODUCTS, *REPLAY_PRODUCTS], options.overwrite) as work:
         metrics: dict[str, Any] = {"data": source, "read": summarise(logs)}
-        report.show_reading(metrics, simulated=options.data is None)
+        report.show_reading(metrics, options)
         with progress_bar("forecasting" if model else "training") as progress:
             outcome = _applied(model, pool, progress) if model else recipe.run(pool, task, work, progress)
         if not on_first_process():

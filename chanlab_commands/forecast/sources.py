@@ -1,13 +1,13 @@
 """What --data and --model name."""
 
 from dataclasses import asdict
+from typing import Any
 
 from chanlab_commands.terminal import progress_bar
 from chanlab_common.errors import require
 from tsforecast.columns import TARGETS
 from tsforecast.forecaster import Forecaster
 from tsforecast.logs.reader import Reading
-from tsforecast.logs.simulated import simulate_logs
 from tsforecast.logs.sources import Logs, read_logs
 from tsforecast.options import Task
 from tsforecast.store import load_model
@@ -18,6 +18,8 @@ def load_logs(data: str | None, reading: Reading, seed: int) -> tuple[Logs, str]
     if data is not None:
         with progress_bar("reading") as progress:
             return read_logs(data, reading, progress), data
+    from tsforecast.logs.simulated import simulate_logs  # SciPy's filters take a second to import
+
     held = (*TARGETS, "throughput")
     for name in reading.fields:
         require(name in held, f"unknown target or input {name!r}: without `data`, choose from {', '.join(held)}")
@@ -30,11 +32,13 @@ def chosen_model(source: str, asked: Task) -> Forecaster:
     own, given = task_of(model, asked.seed), asked.filled()
     for name, value in asdict(asked).items():
         fits = value == getattr(Task, name) or getattr(given, name) == getattr(own, name)
-        require(fits, f"the model {source} was not trained with `{name}` {value}; leave that option out")
+        shown = " ".join(map(str, value)) if isinstance(value, tuple) else value
+        require(fits, f"the model {source} was not trained with `{name}` {shown}; leave out that option, or `model`")
     return model
 
 
 def task_of(model: Forecaster, seed: int) -> Task:
     design = model.design
     transform = "+".join(design.transforms) or "none"
-    return Task(model.target, model.horizons, transform, cnn=design.cnn, seed=seed, inputs=design.inputs).filled()  # type: ignore[arg-type]
+    cnn: Any = design.cnn
+    return Task(model.target, model.horizons, transform, cnn=cnn, seed=seed, inputs=design.inputs).filled()

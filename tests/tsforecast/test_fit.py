@@ -97,3 +97,9 @@ def test_release_0_2s_notebook_and_manual(tmp_path):
     for cqi in [9, 9, 10, 12] * 8:
         state, result = streaming.step(state, make_rows(cqi=cqi, rsrp=-95, elapsed=1.0))
     assert 5 < result.lower <= result.forecast <= result.upper <= 15
+
+
+def test_a_lone_column_is_the_target_whatever_its_name(random):
+    latency = pd.Series(random.uniform(5, 25, 60), name="latency")
+    for model in (tsforecast.fit(latency), tsforecast.load("pretrained")):
+        np.testing.assert_allclose(model.predict(latency)["actual"], latency[32:], rtol=1e-6)

@@ -4,7 +4,7 @@ This is adaptive conformal inference. The interval leaves out a tail of 0.05 exp
 
     stretch += gain (miss - aim)
 
-after each outcome. The aim is 0.1, but shifts while the log as a whole has missed far too often or too seldom.
+after each outcome. The aim is near 0.1, but shifts while the log as a whole has missed far too often or too seldom.
 """
 
 from typing import NamedTuple
@@ -16,12 +16,14 @@ from jax import Array
 
 from tsforecast.pooled.tracker import Tracker
 
-MISS_RATE = 0.1
-GAIN = 0.25
+MISS_RATE, NARROWED_MISS_RATE = 0.1, 0.085
+"""The second holds inside the network's own quantiles. Whole readings tie with those, so that they cover about 95 %,
+and each further miss there is of a reading that changed."""
+GAIN = 0.2
 """For one row ahead. Further ahead, misses come late and in runs, so it falls as the root of the rows."""
 STRETCHES = (-2.0, 8.0)
-SURPLUS_MEMORY, TOLERATED_SURPLUS = 400, 3
-STALE_FROM, STALE_GROWTH, STALE_LIMIT = 4.0, 0.6, 2.5
+SURPLUS_MEMORY, TOLERATED_SURPLUS = 400, 2
+STALE_FROM, STALE_GROWTH, STALE_LIMIT = 4.0, 0.6, 2.0
 
 
 class Calibration(NamedTuple):
@@ -56,9 +58,10 @@ def recalibrate(start: Calibration, outcomes: Outcomes) -> tuple[Calibration, Ar
     def settle(state: Calibration, item: tuple[Array, Outcomes]) -> tuple[Calibration, None]:
         row, outcome = item
         known, miss = ~jnp.isnan(outcome.tail), outcome.tail < state.tails[outcome.origin, np.arange(horizons)]
-        surplus = state.surplus + known * (miss - MISS_RATE - state.surplus / SURPLUS_MEMORY)
+        rate = jnp.where(state.stretch < 0, NARROWED_MISS_RATE, MISS_RATE)
+        surplus = state.surplus + known * (miss - rate - state.surplus / SURPLUS_MEMORY)
         excess = surplus - jnp.clip(surplus, -TOLERATED_SURPLUS, TOLERATED_SURPLUS)
-        aim = jnp.clip(MISS_RATE - excess / 30, 0.02, 0.3)
+        aim = jnp.clip(rate - excess / 30, 0.02, 0.3)
         # Any interval covers a stale reading, so that is no reason to narrow it.
         counted = known & (miss | ~outcome.stale)
         stretch = jnp.clip(state.stretch + counted * GAIN * jax.lax.rsqrt(outcome.ahead) * (miss - aim), *STRETCHES)
