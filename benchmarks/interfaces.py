@@ -26,10 +26,13 @@ COMMANDS = (
     "csi_codec.py decode --model paths few.csi few.npy",
     "csi_codec.py encode --model paths --bits 256 many.mat many.csi",
     "csi_codec.py decode --model paths many.csi many.npy",
+    "csi_codec.py encode --model etype2 few.mat etype2.csi",
+    "csi_codec.py encode --model beams --bits 111 few.mat beams.csi",
     "train_prvnet.py --steps 20 --samples 1000 100 100 --out prvnet",
     "csi_codec.py encode --model prvnet many.mat codewords.npy",
     "forecast_cqi.py --out cqi",
     "forecast_cqi.py --model cqi --data short.csv --out applied",
+    "forecast_cqi.py --model pretrained --data short.csv --out pretrained",
 )
 SCALE = (
     *(
@@ -54,7 +57,18 @@ SCALE = (
 )
 
 
-def rows(commands: tuple[str, ...], runs: int) -> Iterator[list[str]]:
+HEADINGS = ["GB", "First run (s)", "Second (s)"]
+
+
+def command_rows() -> Iterator[list[str]]:
+    return _rows(COMMANDS, 2)
+
+
+def scale_rows() -> Iterator[list[str]]:
+    return _rows(SCALE, 1)
+
+
+def _rows(commands: tuple[str, ...], runs: int) -> Iterator[list[str]]:
     """Each command's seconds in each run, and its peak memory. The first run starts with an empty cache."""
     with tempfile.TemporaryDirectory(dir=".") as folder:
         _write_logs(
@@ -63,7 +77,7 @@ def rows(commands: tuple[str, ...], runs: int) -> Iterator[list[str]]:
         for command in commands:
             timings = [_run(command, Path(folder).resolve()) for _ in range(runs)]
             say(f"{command}: {timings[0][0]:.1f} s, {timings[0][1]:.1f} GB")
-            yield [command, *(f"{seconds:.1f}" for seconds, _ in timings), f"{timings[0][1]:.1f}"]
+            yield [command, f"{timings[0][1]:.1f}", *(f"{seconds:.1f}" for seconds, _ in timings)]
 
 
 def _write_logs(folder: Path, lengths: dict[str, int]) -> None:

@@ -10,31 +10,28 @@ import tyro
 
 from chanlab_common.memory import keep_freed_memory
 
-Part = Literal["images", "accuracy", "steps", "recipe", "coding", "streaming", "commands", "scale"]
-BESIDE_PEERS = {
+PARTS = {
     "images": "images:rows",
     "accuracy": "feedback:accuracy_rows",
     "steps": "training_steps:rows",
     "recipe": "forecasting:recipe_rows",
     "coding": "feedback:coding_rows",
+    "codebooks": "codebooks:rows",
+    "beams": "beams:rows",
     "streaming": "forecasting:streaming_rows",
+    "chronos": "chronos2:rows",
+    "commands": "interfaces:command_rows",
+    "scale": "interfaces:scale_rows",
 }
-"""By name, since pyts takes half a minute to import."""
+"""By name, since pyts takes half a minute to import. A part gives `timing.Row`s, or cells under its own `HEADINGS`."""
+CODING = ("coding", "codebooks", "beams")
 
 
 @dataclass(frozen=True)
 class Options:
     """Time ours beside each peer, in turns, on the same inputs. The compilation cache is off."""
 
-    parts: tyro.conf.Positional[tuple[Part, ...]] = (
-        "images",
-        "accuracy",
-        "steps",
-        "recipe",
-        "coding",
-        "streaming",
-        "commands",
-    )
+    parts: tyro.conf.Positional[tuple[Literal[tuple(PARTS)], ...]] = tuple(part for part in PARTS if part != "scale")
     """scale runs only if named: it needs 30 GB of disk."""
     cap: float = 240
     """The seconds that CRNet gets to reach -20 dB."""
@@ -47,9 +44,8 @@ def main(options: Options) -> None:
             pool.submit(time_part, part, options.cap).result()
 
 
-def time_part(part: Part, cap_seconds: float) -> None:
-    keep_freed_memory(training=part != "coding")  # as the commands do; it serves the peers too
-    import interfaces
+def time_part(part: str, cap_seconds: float) -> None:
+    keep_freed_memory(training=part not in CODING)  # as the commands do; it serves the peers too
     import jax
     import torch
 
@@ -59,22 +55,20 @@ def time_part(part: Part, cap_seconds: float) -> None:
     jax.config.update("jax_enable_compilation_cache", False)
     torch.set_num_threads(workers())
     say(f"{part}: JAX {jax.__version__} on {jax.default_backend()}; PyTorch {torch.__version__}; {workers()} cores")
-    if part == "commands":
-        show_table([part, "First run (s)", "Second (s)", "GB"], interfaces.rows(interfaces.COMMANDS, 2))
-    elif part == "scale":
-        show_table([part, "Seconds", "GB"], interfaces.rows(interfaces.SCALE, 1))
-    else:
-        cells = (
-            [
-                row.work,
-                *(f"{1e3 * seconds:,.3f}" for seconds in (row.ours, row.peer)),
-                f"{'> ' * row.lower_bound}{row.peer / row.ours:.2f}",
-                f"{row.first:.2f}",
-                row.remark,
-            ]
-            for row in resolve_name(BESIDE_PEERS[part])(*[cap_seconds] * (part == "accuracy"))
-        )
-        show_table([part, "Ours (ms)", "Peer (ms)", "Ratio", "First call (s)", ""], cells)
+    rows = resolve_name(PARTS[part])(*[cap_seconds] * (part == "accuracy"))
+    if headings := getattr(resolve_name(PARTS[part].partition(":")[0]), "HEADINGS", None):
+        return show_table([part, *headings], rows)
+    cells = (
+        [
+            row.work,
+            *(f"{1e3 * seconds:,.3f}" for seconds in (row.ours, row.peer)),
+            f"{'> ' * row.lower_bound}{row.peer / row.ours:.2f}",
+            f"{row.first:.2f}",
+            row.remark,
+        ]
+        for row in rows
+    )
+    show_table([part, "Ours (ms)", "Peer (ms)", "Ratio", "First call (s)", ""], cells)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import pytest
 from nbclient import NotebookClient
 
 
-@pytest.mark.parametrize("name", ["csi_feedback", "cqi_forecast"])
+@pytest.mark.parametrize("name", ["csi_feedback", "cqi_forecast", "moving_phone"])
 def test_the_notebook_runs_and_draws(tmp_path, name):
     notebook = nbformat.read(Path(__file__).parents[1] / "notebooks" / f"{name}.ipynb", as_version=4)
     NotebookClient(notebook, timeout=250, resources={"metadata": {"path": tmp_path}}).execute()
