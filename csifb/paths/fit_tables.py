@@ -1,4 +1,4 @@
-"""Fit the code tables on generated channels: `python -m csifb.paths.fit_tables NEW.json`.
+"""Fit the code tables of angle-delay reports on generated channels: `python -m csifb.paths.fit_tables NEW.json`.
 
 Stored streams depend on `tables.json`, so other tables need a new format version beside it.
 """
@@ -11,8 +11,9 @@ import numpy as np
 import scipy.ndimage
 
 from csifb.bits.arithmetic import frequencies
+from csifb.channels import Grid
 from csifb.datasets import simulate
-from csifb.paths.angle_delay_syntax import code_tables, level_symbols, place_symbols
+from csifb.paths.angle_delay_syntax import AngleDelaySyntax, code_tables, level_symbols, place_symbols
 from csifb.paths.codec import bit_codec
 
 PLAN = {"indoor": {128: 2000, 256: 2000, 792: 600}, "outdoor": {256: 1500, 792: 600, 1536: 100}}
@@ -25,7 +26,7 @@ def count_symbols() -> dict[str, np.ndarray]:
     for scenario, budgets in PLAN.items():
         channels = simulate(scenario, max(budgets.values()), stream="code tables")
         for bits, samples in budgets.items():
-            reports = bit_codec(bits).quantiser.encode(channels[:samples])
+            reports = AngleDelaySyntax(Grid.angle_delay(), bits).parse(bit_codec(bits).encode(channels[:samples]))
             for name, (context, symbol) in (place_symbols(reports, np) | level_symbols(reports, np)).items():
                 used = np.arange(symbol.shape[1]) < reports.n_paths[:, None]
                 np.add.at(counts[name], (context[used], symbol[used]), 1)

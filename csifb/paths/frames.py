@@ -21,7 +21,7 @@ MIXES = np.array([np.eye(2), [[1, 1], [1, -1]] / np.sqrt(2), [[1, 1j], [1, -1j]]
 def frames(gains: int) -> np.ndarray:
     """(frame, n, n): each way to mix along the last binary digits of the gain's index, three at most."""
     digits = int(np.gcd(gains, 8)).bit_length() - 1
-    return np.complex64([reduce(np.kron, mixes, np.eye(1)) for mixes in product(MIXES, repeat=digits)])
+    return np.array([reduce(np.kron, (np.eye(1), *mixes)) for mixes in product(MIXES, repeat=digits)], np.complex64)
 
 
 def frame_count(grid: Grid) -> int:

@@ -59,7 +59,7 @@ class FrequencySyntax(Syntax):
 
     def spare_bits(self, report: Report) -> Array:
         # The slack grows with the length, as does the rounding of a float32 sum.
-        spare = self.bits * (1 - 1e-4) - SLACK_BITS - log2((self.limit + 1) * frame_count(self.grid))
+        spare: Any = self.bits * (1 - 1e-4) - SLACK_BITS - log2((self.limit + 1) * frame_count(self.grid))
         for cells, context, bucket, _ in self._place_symbols(report.cell):
             spare -= tabled_bits(bucket_table(cells) / np.diff(bucket_edges(cells)), context, bucket, report.n_paths)
         return spare

@@ -20,6 +20,8 @@ PATIENCE = 2
 """A search ends after this many rounds that do not improve on its best set."""
 EXACT_SHARE = 1e-6
 """A search also ends once the residual is this share of the energy: -60 dB."""
+WORTH_A_STEP = 0.7, 0.98
+"""A step that leaves less than this share of the cost is followed by another: with paths still to add, and without."""
 SWAP_PROGRESS = 0.9
 """A round that only replaces a path must leave less than this share of the score."""
 GROUP_SHARE = 0.15
@@ -69,7 +71,7 @@ class _Additions(NamedTuple):
 @partial(jax.jit, static_argnames=("limit", "tones"))
 def fit_paths(channel: Array, limit: int, tones: int = BENCHMARK_TONES) -> Paths:
     """At most `limit` paths of one complex (angle, delay) channel, at the benchmark's scale. Batch it with `vmap`."""
-    grid = Grid.angle_delay(*channel.shape, tones)
+    grid = Grid.angle_delay(channel.shape[0], channel.shape[1], tones)
     centred, taps = centre(channel[None], grid, tones)
     return fit(Planes.of(centred[0], taps[0], grid), limit)
 
@@ -125,7 +127,8 @@ def _round(
     grew = added.paths.n_paths > count
 
     def refined() -> _Search:
-        solution = refine(planes, added.paths, _ridge(added.error, planes))
+        worth_a_step = jnp.where(added.paths.n_paths < limit, *WORTH_A_STEP)
+        solution = refine(planes, added.paths, _ridge(added.error, planes), worth_a_step)
         paths, error, extra = solution.paths, jnp.sum(solution.residual**2), surcharge(solution.paths)
         score = (error + extra.error) * jnp.exp(paths.n_paths * np.float32(_noise_share(planes)))
         best = jax.tree.map(partial(jnp.where, score < state.best.score), Scored(paths, error, score), state.best)
@@ -135,19 +138,19 @@ def _round(
         stale = jnp.where(ended, PATIENCE, jnp.where(progress, 0, state.stale_rounds + 1))
         return _Search(paths, solution.residual, solution.worth, extra, best, stale)
 
-    swapped = state.worth.min() < added.strongest
-    return jax.lax.cond(grew | swapped, refined, lambda: state._replace(stale_rounds=jnp.int32(PATIENCE)))
+    changed = grew | _swaps(state, added.strongest)
+    return jax.lax.cond(changed, refined, lambda: state._replace(stale_rounds=jnp.int32(PATIENCE)))
 
 
 def _add_paths(planes: Planes, delays: Atoms, state: _Search, most: Array) -> _Additions:
-    """Matching pursuit of up to `most` paths. The first replaces the weakest path, if it is worth more than that."""
+    """Matching pursuit of up to `most` paths. Before them, one more may replace the weakest path."""
     capacity, growth = len(state.worth), state.surcharge.growth
 
     def add(so_far: _Additions) -> _Additions:
         position, power, by_delay = best_match(so_far.by_delay, delays, planes.grid)
         paths, first = so_far.paths, so_far.strongest == 0
         price = so_far.surcharge * (growth - 1) + _noise_share(planes) * (so_far.error + so_far.surcharge)
-        pays, swap = jnp.where(first, REFIT_GAIN, 1) * power > price, first & (state.worth.min() < power)
+        pays, swap = jnp.where(first, REFIT_GAIN, 1) * power > price, first & _swaps(state, power)
         slot = np.arange(capacity) == jnp.where(swap, jnp.argmin(state.worth), paths.n_paths)
         count = jnp.minimum(paths.n_paths + (pays & ~swap), capacity)
         more = pays & (power >= GROUP_SHARE * so_far.strongest) & (count < capacity)
@@ -157,12 +160,17 @@ def _add_paths(planes: Planes, delays: Atoms, state: _Search, most: Array) -> _A
             so_far.error - pays * power,
             so_far.surcharge * jnp.where(swap, 1, growth),
             jnp.maximum(so_far.strongest, power),
-            more * (so_far.left - 1),
+            more * (so_far.left - ~swap),
         )
 
     by_delay, error = correlate_delays(state.residual, delays), jnp.sum(state.residual**2)
     start = _Additions(state.paths, by_delay, error, state.surcharge.error, jnp.zeros_like(error), most)
     return jax.lax.while_loop(lambda so_far: so_far.left > 0, add, start)
+
+
+def _swaps(state: _Search, power: Array) -> Array:
+    """Whether a match replaces the weakest path: if it is worth more, or as a trial once there is no room to add it."""
+    return (state.worth.min() < power) | (state.paths.n_paths == len(state.worth))
 
 
 def _ridge(error: Array, planes: Planes) -> Array:

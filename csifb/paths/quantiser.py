@@ -87,7 +87,7 @@ def _rings(steps: Array, level: Array) -> Array:
 
 def _cell_widths(syntax: Syntax) -> np.ndarray:
     counts, spans, _ = syntax.cells
-    return np.float32(spans / counts)
+    return (spans / counts).astype(np.float32)
 
 
 def _in_cells(paths: Paths, syntax: Syntax) -> Array:
@@ -112,7 +112,7 @@ def _plan(paths: Paths, syntax: Syntax) -> tuple[Paths, Report, Array]:
     magnitude = _magnitudes(paths.gain)
     placed = Report(paths.n_paths, None, cell[jnp.argmax(magnitude[:, 0]), -1], 0, cell, None, None)
     spare_bits = syntax.spare_bits(placed)
-    thresholds = np.float32([syntax.zero_below, *RING_EDGES[2:LEVELS] - 0.5])
+    thresholds = np.array([syntax.zero_below, *RING_EDGES[2:LEVELS] - 0.5], np.float32)
 
     def at(step: Array) -> tuple[Report, Array]:
         rings = magnitude / syntax.step_size(step)

@@ -17,8 +17,7 @@ from csifb.channels.atoms import matmul, synthesise
 from csifb.paths.planes import DELAY_MARGIN, Paths, Planes, factors, kernels, periods
 
 DAMPING, MAX_MOVE_BINS, BACKTRACK = 0.015, 0.4, 0.3
-MAX_STEPS, WORTH_A_STEP = 6, 0.7
-"""A step that leaves less than this share of the cost is followed by another."""
+MAX_STEPS = 6
 
 _cholesky = partial(jax.lax.linalg.cholesky, symmetrize_input=False)
 
@@ -69,20 +68,23 @@ def solve_gains(values: Array, paths: Paths, across: Array, along: Array, ridge:
     return Solution(paths._replace(gain=gain), residual, whitener, jnp.sum(residual**2) + ridge * jnp.sum(gain**2))
 
 
-def refine(planes: Planes, paths: Paths, ridge: Array) -> Solution:
-    """Move all paths together while that pays. A step that raises the cost is shortened, and at last taken back."""
+def refine(planes: Planes, paths: Paths, ridge: Array, worth_a_step: Array) -> Solution:
+    """Move all paths together, while each step leaves less than `worth_a_step` of the cost.
+
+    A step that raises the cost is shortened, and at last taken back.
+    """
 
     def attempt(descent: _Descent) -> _Descent:
         position = _confine(descent.start + descent.move, planes)
         tried = solve_gains(planes.values, paths._replace(position=position), *planes.factors(position), ridge)
         steps, failed = descent.steps + 1, ~(tried.cost <= descent.cost) & descent.move.any()
-        onward = (tried.cost < WORTH_A_STEP * descent.cost) & (steps < MAX_STEPS)
+        onward = (tried.cost < worth_a_step * descent.cost) & (steps < MAX_STEPS)
         shorter = jnp.where(descent.failed, 0, BACKTRACK * descent.move)
         move = jax.lax.cond(onward, lambda: _move(planes, tried), lambda: shorter)
         start, cost = jnp.where(failed, descent.start, position), jnp.fmin(tried.cost, descent.cost)
         return _Descent(tried, start, cost, move, steps, failed, onward | failed)
 
-    unsolved = Solution(paths, planes.values, jnp.eye(len(paths.gain), dtype=np.float32), np.float32(np.inf))
+    unsolved = Solution(paths, planes.values, jnp.eye(len(paths.gain), dtype=np.float32), jnp.float32(np.inf))
     first = _Descent(unsolved, paths.position, unsolved.cost, jnp.zeros_like(paths.position), 0, False, True)
     return jax.lax.while_loop(lambda descent: descent.again, attempt, first).solution
 
@@ -110,7 +112,7 @@ def _move(planes: Planes, solution: Solution) -> Array:
 
 def _confine(position: Array, planes: Planes) -> Array:
     """Positions within one period of each axis. On an angle-delay grid, delays stay near the taps instead."""
-    wrapped = position % np.float32(periods(planes.grid))
+    wrapped = position % np.array(periods(planes.grid), np.float32)
     if planes.grid.domain == "frequency":
         return wrapped
     return wrapped.at[:, -1].set(jnp.clip(position[:, -1], -DELAY_MARGIN, len(planes.taps) + DELAY_MARGIN))

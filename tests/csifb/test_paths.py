@@ -185,20 +185,11 @@ def test_codewords_work_under_jit_vmap_and_grad(random):
         np.testing.assert_allclose(found.conj(), expected, atol=5e-3)
 
 
-def products(program):
-    for equation in program.eqns:
-        if equation.primitive.name == "dot_general":
-            yield equation
-        for inner in jax.tree.leaves(list(equation.params.values())):
-            yield from products(inner) if hasattr(inner, "eqns") else ()
-
-
 def test_the_quantiser_traces_in_either_precision_and_leaves_no_product_to_a_gpus_reduced_one():
     quantiser = path_codec(SMALL, bits=100).quantiser
     with jax.enable_x64():
         program = jax.make_jaxpr(through)(quantiser, Channels(np.ones((2, *SMALL.shape), complex), SMALL))
-    found = list(products(program))
-    assert len(found) > 20 and all(each.params["precision"] == (jax.lax.Precision.HIGHEST,) * 2 for each in found)
+    assert str(program).count("dot_general[") == str(program).count("precision=(Precision.HIGHEST") > 20
 
 
 @pytest.mark.parametrize(
