@@ -15,7 +15,7 @@ class Options:
     """Leave this scenario out, such as umi, to see how a prior does where it never trained."""
     without_panel: str | None = None
     """The same for a panel, such as 4x4x2."""
-    rounds: int = 7
+    rounds: int = 4
     """Stop after this many of the recipe's rounds."""
     seed: int = 0
     overwrite: bool = False

@@ -12,18 +12,20 @@ from csifb.beams.rings import LIMIT, STEP
 from csifb.codec import array_module
 
 TINY = np.float32(1e-12)
+ROUNDING = 0.2
+"""The squared error, in steps, of a coefficient that is kept."""
 
 
 class Tuning(NamedTuple):
     """A coefficient of energy e, in squared steps, takes about `cost` * log2(1 + (e / `knee`)^2) bits."""
 
-    cost: float = 0.9
-    knee: float = 0.3
+    cost: float = 1.2
+    knee: float = 0.55
     threshold: float = 0.5
     """The energy at which a coefficient is as likely kept as dropped."""
     freedom: float = 0.2
     """From 0, which holds every subband at one size, to 1."""
-    rounds: int = 6
+    rounds: int = 7
 
 
 class Aligned(NamedTuple):
@@ -33,6 +35,8 @@ class Aligned(NamedTuple):
     """The bits that each is expected to take."""
     carry: Any
     """(...): the factor on the previous coefficients that comes nearest to them."""
+    error: Any
+    """(...): about the share of their energy that quantising will lose."""
 
 
 def align(beams: Any, coded: Any, bits: Any, tuning: Tuning, previous: Any = None) -> Aligned:
@@ -60,14 +64,17 @@ def align(beams: Any, coded: Any, bits: Any, tuning: Tuning, previous: Any = Non
             change = coefficients - carry * previous
         energy = _energy(change) * coded
         odds = (energy * (power / tuning.knee)) ** 2
-        need, kept = tuning.cost * xp.log2(1 + odds), odds / (1 + odds)
-        slope = 2 * tuning.cost * kept.sum(axes, keepdims=True) + 0.1
+        need = tuning.cost * xp.log2(1 + odds)
+        slope = 2 * tuning.cost * (odds / (1 + odds)).sum(axes, keepdims=True) + 0.1
         power = power * xp.exp2(xp.clip((bits - need.sum(axes, keepdims=True)) / slope, -3, 3))
-        power = xp.minimum(power, np.float32(0.7 * (LIMIT / STEP) ** 2 / beams.shape[-1] / 2))
+        power = xp.minimum(power, (0.6 * LIMIT / STEP) ** 2 / beams.shape[-1])  # no coefficient outgrows the rings
         odds = (energy * (power / tuning.threshold)) ** 2
         guide = to_subbands(coefficients - change / (1 + odds))
     gain = xp.sqrt(power)
-    return Aligned(coefficients * gain, need, (carry * gain if memory else 0 * gain)[..., 0, 0, 0])
+    coefficients, kept = coefficients * gain, odds / (1 + odds)
+    lost = (_energy(change) * power * (1 - kept) + ROUNDING * kept).sum(axes)
+    error = lost / (_energy(coefficients).sum(axes) + TINY)
+    return Aligned(coefficients, need, (carry * gain if memory else 0 * gain)[..., 0, 0, 0], error)
 
 
 def _energy(values: Any) -> Any:

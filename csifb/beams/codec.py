@@ -7,7 +7,7 @@ import numpy as np
 
 from chanlab_common.batches import map_blocks
 from chanlab_common.errors import require
-from csifb.beams.coder import Coder, coder_of, find, goal_of, parse, refined, reports_of, vectors_of
+from csifb.beams.coder import Coder, coder_of, find, goal_of, parse, reports_of, vectors_of
 from csifb.beams.prior import Prior
 from csifb.channels import Channels, Grid, Precoders
 from csifb.channels.arrays import with_grid
@@ -52,7 +52,6 @@ def _encode(coder: Coder, snapshots: Any) -> np.ndarray:
 
 def _decode(coder: Coder, reports: Any) -> Precoders:
     def block(rows: np.ndarray) -> np.ndarray:
-        symbols = parse(coder, rows)
-        return vectors_of(coder, symbols.header[:, 1:], refined(coder, symbols))
+        return vectors_of(coder, parse(coder, rows))
 
     return Precoders(over_rows(partial(map_blocks, block, size=block_size(coder)), np.asarray(reports), 1), coder.grid)

@@ -11,12 +11,10 @@ from chanlab_common.batches import map_chunks
 from chanlab_common.errors import require
 from csifb.beams import range_coder
 from csifb.beams.alignment import TINY, Tuning, align
-from csifb.beams.context import complex_of, hindsight
+from csifb.beams.context import complex_of
 from csifb.beams.frame import choose_frame, frame_matrix, slant_matrix, to_subbands
 from csifb.beams.layout import Layout, coded_count, layout_of
-from csifb.beams.network import apply_network
 from csifb.beams.prior import Prior, header_tables
-from csifb.beams.rings import lookup
 from csifb.beams.search import Found, Goal, Price, search
 from csifb.beams.syntax import CARRIES, Symbols, read
 from csifb.channels import Grid
@@ -25,6 +23,8 @@ from csifb.precoding import sgcs, unit_vectors
 MIN_BITS, MAX_BITS, MAX_RANK, MAX_PORTS, MAX_COEFFICIENTS = 16, 4096, 4, 256, 2**21
 PATHS = 4
 """The search's default, with which a report takes less than a reporting period."""
+CAUTION, PROMISE = 1.08, 0.9
+"""The factors on `Aligned.error` by which `choose` compares goals, and a result with a goal."""
 CHUNK = 16
 """The reports in one compiled call, whose working arrays then stay in cache."""
 
@@ -35,6 +35,8 @@ class Coder(NamedTuple):
     bits: int
     rank: int
     layout: Layout
+    on_device: tuple[Any, Layout]
+    """The prior's weights and the layout, copied once."""
     ports: np.ndarray
     ports_back: np.ndarray
     tables: np.ndarray
@@ -62,9 +64,9 @@ def coder_of(prior: Prior, grid: Grid, bits: int, rank: int = 1, paths: int | No
     count = coded_count(panel, grid.subbands, rank, bits)
     ports = site.ports if site else slant_matrix(panel)
     tables = np.stack([header_tables(prior, panel, memory) for memory in (False, True)])
-    prior = prior._replace(context=jax.device_put(prior.context), refiner=jax.device_put(prior.refiner))
     layout = layout_of(panel, grid.subbands, rank, count)
-    return Coder(prior, grid, bits, rank, layout, ports, np.linalg.inv(ports), tables, paths or PATHS)
+    held = jax.device_put((prior.context, layout))
+    return Coder(prior, grid, bits, rank, layout, held, ports, np.linalg.inv(ports), tables, paths or PATHS)
 
 
 def goal_of(coder: Coder, vectors: np.ndarray, last: Symbols | None = None) -> Goal:
@@ -76,9 +78,9 @@ def goal_of(coder: Coder, vectors: np.ndarray, last: Symbols | None = None) -> G
         header[:, 1:] = choose_frame(vectors, panel)
     beams = frame_matrix((last.header if last else header)[:, 1:], panel)[:, None] @ vectors
     previous = spread(coder, complex_of(last.cells)) if last else None
-    coded = spread(coder, np.ones((1, len(positions)), np.float32))[0]
+    coded = spread(coder, np.ones((1, len(positions)), bool))[0]
     spare = coder.bits - (4 if last else 0.75 * np.log2(np.count_nonzero(coder.tables[0], axis=1).prod()))
-    coefficients, need, carry = align(beams, coded, np.float32(spare), coder.tuning, previous)
+    coefficients, need, carry, error = align(beams, coded, np.float32(spare), coder.tuning, previous)
     target, need = (values.reshape(len(vectors), -1)[:, positions] for values in (coefficients, need))
     if last:
         wanted = np.maximum(256 * carry, TINY)
@@ -89,7 +91,7 @@ def goal_of(coder: Coder, vectors: np.ndarray, last: Symbols | None = None) -> G
         anchors = target[:, coder.layout.anchor] + TINY
         target *= (np.abs(anchors) / anchors)[:, np.argsort(layer[coder.layout.anchor])][:, layer]
     need = need.cumsum(axis=1)
-    return Goal(header, target, 1 - (need + TINY) / (need[:, -1:] + TINY), beams)
+    return Goal(header, target, 1 - (need + TINY) / (need[:, -1:] + TINY), beams, error)
 
 
 def find(coder: Coder, goal: Goal, last: Symbols | None = None) -> Found:
@@ -98,24 +100,41 @@ def find(coder: Coder, goal: Goal, last: Symbols | None = None) -> Found:
     return each(
         _search(coder.paths),
         (*_shared(coder, last), price),
-        goal._replace(beams=None),
+        goal._replace(beams=None, error=None),
         _cells(coder, last, len(goal.header)),
     )
 
 
-def candidates(coder: Coder, vectors: np.ndarray, last: Symbols | None = None) -> list[tuple[Goal, Found]]:
-    """The best report that stands alone and, given the `last` symbols, the best that uses them."""
-    goals = [goal_of(coder, vectors), *([goal_of(coder, vectors, last)] if last else [])]
-    return [(goal, find(coder, goal, last)) for goal in goals]
+def choose(coder: Coder, vectors: np.ndarray, last: Symbols | None = None) -> tuple[Goal, Found]:
+    """Each report: the one that stands alone or, given the `last` symbols, the one that uses them if it is better.
+
+    A search takes most of a reporting period, so the goal that promises less error is searched first. If that is the
+    one with memory, and it then falls short of the other's promise, both are searched and the higher SGCS is sent.
+    """
+    alone = goal_of(coder, vectors)
+    if last is None:
+        return alone, find(coder, alone)
+    remembering = goal_of(coder, vectors, last)
+    goal = rows_where(remembering.error * CAUTION < alone.error, remembering, alone)
+    chosen = goal, find(coder, goal, last)
+    reached = _similarity(coder, *chosen)
+    doubted = np.flatnonzero((goal.header[:, 0] > 0) & (1 - reached > PROMISE * alone.error))
+    if len(doubted):
+        other, before = jax.tree.map(lambda leaf: leaf[doubted], (alone, last))
+        second = other, find(coder, other, before)
+        wins = _similarity(coder, *second) > reached[doubted]
+        for leaf, better in zip(jax.tree.leaves(chosen), jax.tree.leaves(second), strict=True):
+            leaf[doubted[wins]] = better[wins]
+    return chosen
 
 
-def better(coder: Coder, tried: list[tuple[Goal, Found]], last: Symbols | None) -> tuple[Symbols, Found]:
-    """Of the `candidates`, the one with the higher SGCS for each report."""
-    options = [(with_frame(Symbols(goal.header, found.cells), last), found) for goal, found in tried]
-    if len(options) == 1:
-        return options[0]
-    alone, remembering = (sgcs(goal.beams, beams_of(coder, complex_of(found.cells))).mean(-1) for goal, found in tried)
-    return jax.tree.map(lambda first, second: np.where((remembering > alone)[:, None], second, first), *options)
+def rows_where(condition: np.ndarray, chosen: Any, otherwise: Any) -> Any:
+    """`np.where` along the first axis of two pytrees."""
+    return jax.tree.map(lambda first, second: np.where(condition, first.T, second.T).T, chosen, otherwise)
+
+
+def _similarity(coder: Coder, goal: Goal, found: Found) -> np.ndarray:
+    return sgcs(goal.beams, beams_of(coder, complex_of(found.cells))).mean(axis=-1)
 
 
 def with_frame(symbols: Symbols, last: Symbols | None) -> Symbols:
@@ -139,17 +158,17 @@ def parse(coder: Coder, reports: np.ndarray, last: Symbols | None = None) -> Sym
     return with_frame(each(read, _shared(coder, last), padded, _cells(coder, last, len(reports))), last)
 
 
-def refined(coder: Coder, symbols: Symbols) -> np.ndarray:
-    """(report, count): each coefficient's expected value, given all the others."""
-    return each(_refine, (coder.prior.refiner, coder.layout, np.int32(coder.bits)), symbols)
-
-
-def vectors_of(coder: Coder, frames: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """(report, layer, port, subband) unit vectors, from (report, 3) frames and (report, count) coefficients."""
-    beams = beams_of(coder, values)
+def vectors_of(coder: Coder, symbols: Symbols) -> np.ndarray:
+    """(report, layer, port, subband) unit vectors, with each subband's layers orthogonal."""
+    beams = beams_of(coder, complex_of(symbols.cells))
     beams += np.eye(*coder.shape[:2], dtype=np.float32)[..., None] * ~beams.any(axis=-2, keepdims=True)
-    back = coder.ports_back @ frame_matrix(frames, coder.grid.panel).conj().mT
-    return unit_vectors(back[:, None] @ beams)
+    back = coder.ports_back @ frame_matrix(symbols.header[:, 1:], coder.grid.panel).conj().mT
+    vectors = unit_vectors(back[:, None] @ beams)
+    if coder.rank == 1:
+        return vectors
+    # The true layers are orthogonal, so the nearest orthogonal ones are nearer to them.
+    left, _, right = np.linalg.svd(np.moveaxis(vectors, -1, 1), full_matrices=False)
+    return np.moveaxis(left @ right, 1, -1)
 
 
 def spread(coder: Coder, values: np.ndarray) -> np.ndarray:
@@ -166,9 +185,10 @@ def beams_of(coder: Coder, values: np.ndarray) -> np.ndarray:
 
 def each(function: Callable[..., Any], shared: tuple[Any, ...], *batches: Any) -> Any:
     """`function(*shared, *rows)` for each row of the batches, as NumPy arrays. It compiles for one row, or `CHUNK`."""
-    rows = len(jax.tree.leaves(batches)[0])
-    size = CHUNK if rows > CHUNK // 4 else 1
-    return map_chunks(partial(_mapped, function, shared), *batches, size=size, exact=True)
+    rows, mapped = len(jax.tree.leaves(batches)[0]), partial(_mapped, function, shared)
+    if rows == 1:
+        return jax.tree.map(np.array, mapped(*batches))
+    return map_chunks(mapped, *batches, size=CHUNK if rows > CHUNK // 4 else 1, exact=True)
 
 
 @partial(jax.jit, static_argnums=0)
@@ -179,7 +199,7 @@ def _mapped(function: Callable[..., Any], shared: tuple[Any, ...], *batches: Any
 
 
 def _shared(coder: Coder, last: Symbols | None) -> tuple[Any, ...]:
-    return coder.prior.context, coder.layout, coder.tables[int(last is not None)], np.int32(coder.bits)
+    return *coder.on_device, coder.tables[int(last is not None)], np.int32(coder.bits)
 
 
 def _cells(coder: Coder, last: Symbols | None, reports: int) -> np.ndarray:
@@ -189,8 +209,3 @@ def _cells(coder: Coder, last: Symbols | None, reports: int) -> np.ndarray:
 @cache
 def _search(paths: int) -> Callable[..., Found]:
     return partial(search, paths=paths)
-
-
-def _refine(params: Any, layout: Layout, bits: Any, symbols: Symbols) -> jax.Array:
-    context = hindsight(layout, symbols.cells, bits, lookup(CARRIES, symbols.header[0]))
-    return apply_network(params, context)[1]

@@ -57,7 +57,7 @@ def energy_of(cells: Array) -> Array:
 def level(count: Array) -> Array:
     """log2(count) / 4 in 1/256, with the logarithm linear between powers of two."""
     zeros = lax.clz(count)
-    return ((30 - zeros) << 6) + lax.shift_right_logical(count << zeros, 25)
+    return ((30 - zeros) << 6) + lax.shift_right_logical(count << zeros, jnp.int32(25))
 
 
 def energy_level(energy: Array) -> Array:
@@ -122,13 +122,6 @@ def contexts_of(layout: Layout, cells: Array, left: Array, side: Array, previous
     """The context in which each of a whole report's `cells` was coded, with `left` bits to go."""
     sums = jnp.cumsum(tally(cells), axis=0, dtype=jnp.int32) - tally(cells)
     return context_of(lookup(jnp.pad(cells, (0, 1)), layout.known), sums, left, side, previous)
-
-
-def hindsight(layout: Layout, cells: Array, bits: Array, carry: Array) -> Context:
-    """The context of each cell once the whole report is decoded. The cell itself stands for the previous report's."""
-    sums = jnp.stack([jnp.full_like(cells, _total(tally(cells)[:, 0])), cells & 15], axis=-1)
-    near = lookup(jnp.pad(cells, (0, 1)), layout.around)
-    return context_of(near, sums, jnp.full_like(cells, bits), side_features(layout, bits, carry, cells), cells)
 
 
 def _pooled(values: Array) -> Array:

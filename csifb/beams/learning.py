@@ -1,4 +1,4 @@
-"""One round of learning: fit the two networks and the header's shares to what the encoder sent."""
+"""One round of learning: fit the context model and the header's shares to what the encoder sent."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ from csifb.beams.examples import Examples, Lesson
 from csifb.beams.layout import LINKS
 from csifb.beams.network import ContextNetwork, apply_network, float_weights, whole_weights
 from csifb.beams.prior import DIRECTIONS, Prior
+from csifb.beams.relaxed import size_bits
 from csifb.beams.rings import SIZES
 from csifb.beams.syntax import CARRIES
 
@@ -23,59 +24,38 @@ ALONE_ODDS = 2
 """The odds given to a report that could use memory and does not, which therefore pays 0.6 bits for saying so."""
 
 
-def untrained(seed: int = 0, width: int = 48, refiner_width: int = 96) -> Prior:
+def untrained(seed: int = 0, width: int = 48) -> Prior:
     """A prior that expects every coefficient to be small, whatever its context."""
     blank = Context(*(np.zeros(size, np.int32) for size in (FEATURES, SIDE_FEATURES, *[len(LINKS)] * 4, ())))
-    context, refiner = (
-        jax.device_get(jax.jit(ContextNetwork(size).init)(jax.random.key(seed), blank)["params"])
-        for size in (width, refiner_width)
-    )
+    context = jax.device_get(jax.jit(ContextNetwork(width).init)(jax.random.key(seed), blank)["params"])
     context["last"]["bias"] = np.pad([0, *-1 - np.log2(np.arange(1, SIZES)) / 2], (0, TERMS))
     modes = np.array([ALONE_ODDS * (len(CARRIES) - 1), *[1] * (len(CARRIES) - 1)], np.int32)
-    return Prior(whole_weights(context), refiner, np.ones((2, DIRECTIONS), np.int32), modes)
+    return Prior(whole_weights(context), np.ones((2, DIRECTIONS), np.int32), modes)
 
 
 def coding_loss(variables: Any, batch: Examples, key: Array, step: Array) -> Array:
     """The bits of the size classes, plus about those that the distance from the mean costs."""
     logits, mean = apply_network(variables["params"], batch.context)
-    sizes = optax.softmax_cross_entropy_with_integer_labels(logits * np.log(2), batch.size) / np.log(2)
-    return jnp.mean(batch.weight * (sizes + 2 * jnp.log2(1 + _squared(batch.target - mean) / 0.5)))
+    change = batch.target - mean
+    distance = 2 * jnp.log2(1 + 2 * (change.real**2 + change.imag**2))
+    return jnp.mean(batch.weight * (size_bits(logits, batch.size) + distance))
 
 
-def refining_loss(variables: Any, batch: Examples, key: Array, step: Array) -> Array:
-    """The squared error, in steps, softened far out."""
-    error = _squared(batch.target - apply_network(variables["params"], batch.context)[1])
-    return jnp.mean(batch.weight * 8 * jnp.log1p(error / 8))
-
-
-def _squared(values: Array) -> Array:
-    return values.real**2 + values.imag**2
-
-
-def fitted(loss: Any, params: Any, examples: Examples, steps: int, learning_rate: float, seed: int) -> Any:
-    """A network's parameters after this many steps, with the rate falling to zero."""
+def learn(prior: Prior, lesson: Lesson, steps: int, learning_rate: float, seed: int = 0) -> Prior:
+    """The prior after this many updates, with the rate falling to zero."""
 
     def batch_at(step: int) -> Examples:
-        rows = np.random.default_rng([seed, step]).integers(len(examples.size), size=BATCH)
-        return jax.tree.map(lambda leaf: leaf.take(rows, axis=0), examples)
+        rows = np.random.default_rng([seed, step]).integers(len(lesson.examples.size), size=BATCH)
+        return jax.tree.map(lambda leaf: leaf.take(rows, axis=0), lesson.examples)
 
     optimizer = with_traced(_optimizer, np.float32(learning_rate), np.float32(steps))
-    run = fit(loss, optimizer, {"params": params}, batch_at, jax.random.key(seed), steps, every=steps,
-              devices=jax.local_devices()[:1])  # fmt: skip
-    return jax.device_get(run.last["params"])
+    variables, key = {"params": float_weights(prior.context)}, jax.random.key(seed)
+    run = fit(coding_loss, optimizer, variables, batch_at, key, steps, every=steps, devices=jax.local_devices()[:1])
+    return _with_shares(prior._replace(context=whole_weights(run.last["params"])), lesson)
 
 
 def _optimizer(rate: Array, steps: Array) -> optax.GradientTransformation:
     return adam(lambda step: rate * jnp.minimum((step + 1) / 50, 1 - step / steps), clip_norm=1.0, b2=0.99)
-
-
-def learn(prior: Prior, lesson: Lesson, steps: int, refiner_steps: int, learning_rate: float, seed: int) -> Prior:
-    params = fitted(coding_loss, float_weights(prior.context), lesson.coding, steps, learning_rate, seed)
-    prior = _with_shares(prior._replace(context=whole_weights(params)), lesson)
-    if refiner_steps:
-        refiner = fitted(refining_loss, prior.refiner, lesson.refining, refiner_steps, learning_rate, seed)
-        prior = prior._replace(refiner=refiner)
-    return prior
 
 
 def _with_shares(prior: Prior, lesson: Lesson) -> Prior:

@@ -37,7 +37,7 @@ def _fitted(prior: Prior, job: Job, budget: str) -> Fitted:
     return Fitted(
         in_bits(job.bits or TABLE_BITS),
         budget,
-        sum(leaf.size for leaf in jax.tree.leaves((prior.context, prior.refiner))),
+        sum(leaf.size for leaf in jax.tree.leaves(prior.context)),
         in_bits=in_bits,
         save=partial(save_prior, prior=prior),
         model_id=prior_id(prior),

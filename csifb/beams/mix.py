@@ -1,11 +1,13 @@
 """The recipe of the shipped prior: simulated scenarios, cut into many panels, bands, ranks and budgets."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from chanlab_common.batches import Progress, no_progress
+from chanlab_common.batches import Progress, no_progress, workers
 from csifb.beams.coder import CHUNK, MAX_RANK, coder_of
 from csifb.beams.examples import Lesson, joined, lesson_of
 from csifb.beams.layout import coded_count
@@ -49,18 +51,14 @@ COEFFICIENTS = 20_000
 class Round(NamedTuple):
     lessons: int
     steps: int
-    refiner_steps: int
     learning_rate: float
 
 
 ROUNDS = (
-    Round(8, 500, 0, 4e-3),
-    Round(24, 1500, 0, 4e-3),
-    Round(60, 4000, 2000, 4e-3),
-    Round(120, 8000, 0, 3e-3),
-    Round(200, 12_000, 0, 2e-3),
-    Round(260, 12_000, 8000, 1.5e-3),
-    Round(260, 8000, 8000, 7e-4),
+    Round(8, 500, 4e-3),
+    Round(24, 1500, 4e-3),
+    Round(80, 6000, 4e-3),
+    Round(200, 12_000, 3e-3),
 )
 """The encoder's choices depend on the prior, so each round encodes afresh with the last round's."""
 
@@ -77,10 +75,12 @@ def train_prior(
     """A prior from scratch, on the `simulated` channels of some sources. No lesson has the panel `without`."""
     prior, rng, done = untrained(seed), np.random.default_rng(seed), 0
     sources, shares = list(data.values()), np.array([source.share for source in data])
-    for number, (count, steps, refiner_steps, learning_rate) in enumerate(rounds):
+    for number, (count, steps, learning_rate) in enumerate(rounds):
         drawn = rng.choice(len(sources), count, p=shares / shares.sum())
-        lessons = joined([_lesson(prior, sources[index], rng, without) for index in drawn])
-        prior = learn(prior, lessons, steps, refiner_steps, learning_rate, seed + number)
+        with ThreadPoolExecutor(workers()) as pool:
+            jobs = [sources[index] for index in drawn], rng.spawn(count)
+            lessons = joined(list(pool.map(partial(_lesson, prior, without), *jobs)))
+        prior = learn(prior, lessons, steps, learning_rate, seed + number)
         progress(done := done + count, sum(each.lessons for each in rounds))
     return prior
 
@@ -94,7 +94,7 @@ def corner(channels: Channels, panel: Panel, subcarriers: int, subbands: int) ->
     return Channels(values.reshape(*leading, panel.ports, subcarriers), grid)
 
 
-def _lesson(prior: Prior, channels: Channels, rng: np.random.Generator, without: Panel | None) -> Lesson:
+def _lesson(prior: Prior, without: Panel | None, channels: Channels, rng: np.random.Generator) -> Lesson:
     """One setting, drawn at random: often the source's own panel and band."""
     grid, time, count = channels.grid, min(channels.shape[1], int(rng.choice([4, 8, 12]))), 0
     altered = rng.random() < (0.8 if grid.panel == LARGE else 0.3) or grid.panel == without

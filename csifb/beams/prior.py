@@ -24,8 +24,6 @@ class Site(NamedTuple):
 class Prior(NamedTuple):
     context: dict[str, Any]
     """The context model's whole weights; see `csifb.beams.network`."""
-    refiner: dict[str, Any]
-    """The float parameters of the network that improves the decoded coefficients."""
     directions: np.ndarray
     """(2, DIRECTIONS): the whole shares of a frame's column and row directions, round the circle."""
     modes: np.ndarray

@@ -41,6 +41,8 @@ class Goal(NamedTuple):
     """(count,): about the share of the bits that those after each one need."""
     beams: Any = None
     """(layer, beam, subband): the unit vectors in the frame, which the search does not use."""
+    error: Any = None
+    """The same for `Aligned.error`."""
 
 
 class Found(NamedTuple):

@@ -55,10 +55,9 @@ def _contents(prior: Prior) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _check(prior: Prior) -> None:
-    for weights, dtype in ((prior.context, np.int32), (prior.refiner, np.float32)):
-        typed = all(leaf.dtype == dtype for leaf in jax.tree.leaves(weights))
-        sized = jax.tree.map(np.shape, weights) == layer_shapes(len(weights["first"]["bias"]))
-        require(typed and sized, "its weights do not fit its description")
+    typed = all(leaf.dtype == np.int32 for leaf in jax.tree.leaves(prior.context))
+    sized = jax.tree.map(np.shape, prior.context) == layer_shapes(len(prior.context["first"]["bias"]))
+    require(typed and sized, "its weights do not fit its description")
     columns = [np.abs(layer["kernel"].astype(np.int64)).sum(axis=0).max() for layer in prior.context.values()]
     require(max(columns) <= MAX_COLUMN, "its context model's weights are too large")
     for shares, shape in ((prior.directions, (2, DIRECTIONS)), (prior.modes, CARRIES.shape)):

@@ -80,7 +80,7 @@ def fit_site(
     def trained(prior: Prior, budgets: list[tuple[int, int]], steps: float) -> Prior:
         lessons = [lesson(prior, *budget, time) for budget in budgets for time in sorted({1, min(train.shape[1], 8)})]
         updates = max(1, round(effort * steps))
-        prior = learn(prior, joined(lessons), updates, updates // 2, LEARNING_RATE, int(rng.integers(2**31)))
+        prior = learn(prior, joined(lessons), updates, LEARNING_RATE, int(rng.integers(2**31)))
         progress(next(done), len(starts) + ROUNDS)
         return prior
 

@@ -9,7 +9,7 @@ import numpy as np
 from chanlab_common.batches import map_blocks
 from chanlab_common.errors import require
 from csifb.beams.codec import block_size, checked
-from csifb.beams.coder import Coder, better, candidates, coder_of, parse, refined, reports_of, vectors_of
+from csifb.beams.coder import Coder, choose, coder_of, parse, reports_of, rows_where, vectors_of, with_frame
 from csifb.beams.prior import Prior
 from csifb.beams.syntax import Symbols
 from csifb.channels import Grid, Precoders
@@ -43,8 +43,8 @@ def stream_codec(
 ) -> StreamCodec:
     """Steps over a `State`, for one (stream, ...) snapshot or (stream, bits) report at a time.
 
-    Reports 0, `refresh`, 2 `refresh` and so on are those of `beams_codec`. For each other, the encoder tries both with
-    memory and without, and sends the better. Call `decode` for every report, lost or not: `arrived` tells which
+    Reports 0, `refresh`, 2 `refresh` and so on are those of `beams_codec`. For each other, the encoder chooses whether
+    to use memory. Call `decode` for every report, lost or not: `arrived` tells which
     streams' reports came, and the `held` of its state tells which precoders are not new.
     """
     coder = _coder(prior, grid, bits, rank, refresh, paths)
@@ -73,8 +73,7 @@ def _coder(prior: Prior, grid: Grid, bits: int, rank: int, refresh: int, paths: 
 
 def _init(coder: Coder, streams: int = 1) -> State:
     last = Symbols(np.zeros((streams, 4), np.int32), np.zeros((streams, len(coder.layout.positions)), np.int32))
-    vectors = vectors_of(coder, last.header[:, 1:], last.cells.astype(np.complex64))
-    return State(np.int32(0), last, vectors, np.ones(streams, bool))
+    return State(np.int32(0), last, vectors_of(coder, last), np.ones(streams, bool))
 
 
 def _encode(coder: Coder, refresh: int, state: State, snapshots: Any) -> tuple[State, np.ndarray]:
@@ -82,7 +81,8 @@ def _encode(coder: Coder, refresh: int, state: State, snapshots: Any) -> tuple[S
     streams, leading = len(state.held), snapshots.shape[:-axes]
     require(leading == (streams,), f"expected one snapshot for each of {streams} streams, not leading axes {leading}")
     last = state.last if state.age else None
-    symbols, found = better(coder, candidates(coder, precoders_of(snapshots, coder.rank).values, last), last)
+    goal, found = choose(coder, precoders_of(snapshots, coder.rank).values, last)
+    symbols = with_frame(Symbols(goal.header, found.cells), last)
     return state._replace(age=(state.age + 1) % refresh, last=symbols), reports_of(coder, found)
 
 
@@ -93,8 +93,7 @@ def _decode(coder: Coder, refresh: int, state: State, reports: Any, arrived: Any
     arrived = np.broadcast_to(np.asarray(arrived, bool), streams)
     symbols = parse(coder, np.where(arrived[:, None], reports, 0), state.last if state.age else None)
     good = arrived & ((symbols.header[:, 0] == 0) | ~state.held)
-    fresh = symbols, vectors_of(coder, symbols.header[:, 1:], refined(coder, symbols))
-    last, vectors = jax.tree.map(lambda new, old: np.where(good, new.T, old.T).T, fresh, (state.last, state.vectors))
+    last, vectors = rows_where(good, (symbols, vectors_of(coder, symbols)), (state.last, state.vectors))
     return State((state.age + 1) % refresh, last, vectors, ~good), Precoders(vectors.copy(), coder.grid)
 
 
