@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from chanlab_common.errors import require
 from chanlab_common.memory import empty
@@ -83,6 +84,8 @@ def map_blocks(function: Callable[..., Any], *batches: Any, size: int, progress:
 
     starts = range(0, rows, size)
     with ExitStack() as cleanup:
+        if len(starts) > 1:  # BLAS's own threads would fight ours for the cores
+            cleanup.enter_context(threadpool_limits(1, "blas"))
         pool = ThreadPoolExecutor(workers())
         cleanup.callback(pool.shutdown, cancel_futures=True)  # Ctrl-C must not wait for the queue
         for start, result in zip(starts, (pool.map if len(starts) > 1 else map)(run, starts), strict=True):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from tyro.conf import Positional, arg
 
@@ -94,3 +94,22 @@ class Score(FileOptions):
     """For --snr-db: serve this many samples at once, by regularised zero-forcing."""
     json: bool = False
     """Print one JSON object, with nmse_db or sgcs (a list, by layer)."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export:
+    """Write a network's encoder and decoder, or a forecaster's step, as StableHLO and ONNX."""
+
+    out: Positional[Path]
+    """The folder for the files."""
+    model: str
+    """A trained model's folder, CsiNet's Keras .h5, or pretrained for the shipped forecaster."""
+    formats: tuple[Literal["stablehlo", "onnx"], ...] = ("stablehlo", "onnx")
+    batch: int = 1
+    """The samples in each call."""
+    bits: int | None = None
+    """For the transformer: bits a report."""
+    rank: int | None = None
+    """For the transformer: layers a report (default 1)."""
+    overwrite: bool = False
+    """Replace the files if they exist."""

@@ -6,19 +6,21 @@ from typing import Annotated, Any
 from tyro.conf import subcommand
 
 from chanlab_commands.cli import run_command
-from chanlab_commands.csi.codec_options import Decode, Encode, Link, Score
+from chanlab_commands.csi.codec_options import Decode, Encode, Export, Link, Score
 
 Options = (
     Annotated[Encode, subcommand("encode")]
     | Annotated[Decode, subcommand("decode")]
     | Annotated[Link, subcommand("link")]
     | Annotated[Score, subcommand("score")]
+    | Annotated[Export, subcommand("export")]
 )
 JOBS = {
     Encode: "codec_jobs:encode_file",
     Decode: "codec_jobs:decode_file",
     Link: "codec_jobs:link_file",
     Score: "scoring:score_files",
+    Export: "export:export_model",
 }
 
 

@@ -18,7 +18,7 @@ def first_arrival(channel: Array) -> Array:
 def advance(channel: Array, shift: Array) -> Array:
     """Move each (..., angle, delay) channel `shift` taps earlier, circularly."""
     taps = channel.shape[-1]
-    return jnp.take_along_axis(channel, (jnp.arange(taps) + shift[..., None, None]) % taps, axis=-1)
+    return jnp.take_along_axis(channel, (jnp.arange(taps) + shift[..., None, None]) % taps, axis=-1, mode="clip")
 
 
 def pointer_length(taps: int, rms: Array) -> Array:

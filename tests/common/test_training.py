@@ -5,8 +5,9 @@ import optax
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from chanlab_common.batches import map_chunks, shuffled_indices, steps_per_epoch
+from chanlab_common.batches import map_blocks, map_chunks, shuffled_indices, steps_per_epoch
 from chanlab_common.errors import InputError
 from chanlab_common.optimizers import adam
 from chanlab_common.storage.checkpoints import Checkpoints, kept_steps, variables_at
@@ -137,3 +138,14 @@ def test_chunks_have_one_shape_and_keep_their_order(rows, size):
 
     np.testing.assert_array_equal(map_chunks(double, {"x": np.arange(rows)}, size=size), 2 * np.arange(rows))
     assert len(shapes) == 1
+
+
+def test_blocks_on_threads_get_one_blas_thread_each():
+    def threads(block):
+        return np.array(
+            [max((pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"), default=1)]
+        )
+
+    with threadpool_limits(2, "blas"):
+        before = threads(None)
+        assert map_blocks(threads, np.zeros(2), size=1).tolist() == [1, 1] and threads(None) == before
