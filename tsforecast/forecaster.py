@@ -21,7 +21,7 @@ from tsforecast.logs.reader import Reading
 from tsforecast.logs.schema import Schema
 from tsforecast.logs.sources import Source, implied_target, read_logs, schema_of
 from tsforecast.pooled import windowed
-from tsforecast.pooled.applying import Applied, apply_model
+from tsforecast.pooled.applying import Applied, apply_model, picked
 from tsforecast.pooled.model import Model
 from tsforecast.windows import Pool
 
@@ -83,7 +83,7 @@ class Forecaster(Model):
         for each in horizons:
             require(each in self.horizons, f"the model was not trained with `horizon` {each}: {own}")
         places = [self.horizons.index(each) for each in horizons]
-        blend = self.blend._make(jax.device_get(part)[places] for part in self.blend)
+        blend = picked(jax.device_get(self.blend), places)
         return self.redesigned(horizons=horizons).replace(blend=blend)
 
     def reading(self, **options: Any) -> Reading:

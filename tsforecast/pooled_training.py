@@ -99,7 +99,7 @@ def train_pooled(
     steps, indices = training_steps(task, len(train.change)), shuffled_indices(len(train.change), BATCH_SIZE, task.seed)
     powers = [_by_horizon(sizes.astype(float) ** 2, train.horizon) for sizes in (train.change, train.inputs.unit)]
     trained = training.fit(
-        Partial(_loss(start.design.network._replace(dropout=DROPOUT)), np.float32(powers)),
+        Partial(_loss(start.design.network._replace(dropout=DROPOUT)), np.array(powers, np.float32)),
         with_traced(_optimizer, steps),
         start.variables,
         lambda step: picked(train, indices(step)),

@@ -36,7 +36,7 @@ def load_model(
 
 
 def _stored(settings: dict[str, Any], arrays: dict[str, Any]) -> Forecaster:
-    design = Design(**settings | {"schema": Schema.from_json(settings["schema"])})
+    design = Design(Schema.from_json(settings.pop("schema")), **settings)
     blend, shape = Blend(**arrays["blend"]), (len(as_horizons(design.horizons)),)
     column_order(design.schema, design.target, design.inputs)  # which refuses a schema that lacks any of them
     require(blend.rate.shape == blend.share.shape == shape, "its weights do not fit its description")

@@ -117,7 +117,7 @@ def test_overlapping_exports_put_no_test_row_in_training(tmp_path, random):
 @pytest.mark.parametrize("name", ["forecaster-0.2-cqi", "forecaster-0.2-rsrp"])
 def test_release_0_2s_models_write_the_forecasts_that_they_did(stored, tmp_path, name):
     tsforecast.load(stored / name).save(tmp_path / "copy")
-    _, table = run(tmp_path / "out", "--model", tmp_path / "copy", "--data", MIXED, "--network", "all")
+    _, table = run(tmp_path / "out", "--model", tmp_path / "copy", "--data", FORMS / "time_jumps_back.csv")
     expected = pd.read_csv(stored / name / "forecasts.csv")
     pd.testing.assert_frame_equal(table[expected.columns], expected, atol=1e-3)
 

@@ -180,3 +180,10 @@ def test_a_version_1_model_gives_its_stored_results(stored):
     expected, model = np.load(stored / "expected-1.npz"), tsforecast.load(stored / "forecaster-1")
     found = jax.jit(windowed.forecast)(model.variables, expected["windows"])[0]
     np.testing.assert_allclose(found, expected["forecasts"], atol=1e-3)
+
+
+def test_double_precision_changes_no_type_of_the_state(shipped):
+    with jax.enable_x64(True):
+        state = shipped.aimed(horizon=[1, "2s"]).init()
+        after = jax.eval_shape(streaming.step, state, make_rows(cqi=9))[0]
+    assert [leaf.dtype for leaf in jax.tree.leaves(after)] == [leaf.dtype for leaf in jax.tree.leaves(state)]

@@ -68,7 +68,7 @@ def recalibrate(start: Calibration, outcomes: Outcomes) -> tuple[Calibration, Ar
         return Calibration(stretch, surplus, state.tails.at[depth + row].set(MISS_RATE / 2 * jnp.exp(-stretch))), None
 
     roomy = start._replace(tails=jnp.pad(start.tails, ((0, rows), (0, 0))))
-    end, _ = jax.lax.scan(settle, roomy, (np.arange(rows), outcomes))
+    end, _ = jax.lax.scan(settle, roomy, (jnp.arange(rows), outcomes))
     return end._replace(tails=end.tails[rows:]), end.tails[depth:]
 
 

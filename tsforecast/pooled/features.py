@@ -137,7 +137,7 @@ def _squash(values: Array) -> Array:
 def _column_features(tracker: Tracker, average: dict[str, Array], scale: Array) -> Array:
     """(column, feature): each column's level, recent changes and age, and how it has moved with the target."""
     seen, _, age, missing = tracker.counts
-    centre, spread = np.array([(0, np.inf), *USUAL.values(), *[(2, 4)] * 3, *[(0, np.inf)] * len(scale)])[
+    centre, spread = np.array([(0, np.inf), *USUAL.values(), *[(2, 4)] * 3, *[(0, np.inf)] * len(scale)], np.float32)[
         : len(scale)
     ].T
     step, offset, slow = tracker.changes[0] / scale, tracker.offsets[SHORT] / scale, tracker.offsets[LONG] / scale

@@ -42,7 +42,7 @@ class Memory(NamedTuple):
     """(horizon,): the exponential smoothings; NaN before the first reading."""
     issued: Issued
     """The last forecasts, whose outcomes may be yet to come."""
-    times: Array
+    times: Any
     """(row,): the seconds from now to each of those, which are never positive."""
     calibration: Calibration
 
@@ -99,9 +99,9 @@ def advance(
 
     lower, median, upper = new.distribution.quantile(jnp.stack([tail, 0 * tail + 0.5, 1 - tail]))
     lower, upper = jnp.maximum(jnp.minimum(lower, new.lower), inputs.low), jnp.maximum(upper, new.upper)
-    kept = jax.tree.map(lambda leaf: leaf[len(rows) :], (issued, times - times[-1]))
+    kept, ago = jax.tree.map(lambda leaf: leaf[len(rows) :], (issued, times - times[-1]))
     result = Forecast(mean, lower, median, jnp.minimum(upper, inputs.high), last)
-    return Memory(end, level, *kept, calibrated), (result, new.distribution)
+    return Memory(end, level, kept, ago, calibrated), (result, new.distribution)
 
 
 def _is_usable(state: Tracker) -> Array:
@@ -127,4 +127,4 @@ def _outcomes(aim: Aim, issued: Issued, times: Array, readings: Array) -> Outcom
     then = jax.tree.map(lambda leaf: leaf[jnp.maximum(origin, 0), np.arange(len(aim.rows))], issued)
     tail = jnp.minimum(then.distribution.cdf(readings), then.distribution.at_least(readings))
     tail = jnp.where((then.lower <= readings) & (readings <= then.upper), 1, tail)
-    return Outcomes(origin, jnp.where(origin < 0, jnp.nan, tail), then.stale, (now - origin).astype(tail.dtype))
+    return Outcomes(origin, jnp.where(origin < 0, jnp.nan, tail), then.stale, jnp.asarray(now - origin, tail.dtype))

@@ -52,8 +52,8 @@ class Model:
 class Memory(NamedTuple):
     """The rows before the newest, and how many rows have come."""
 
-    rows: Array
-    seen: Array
+    rows: Any
+    seen: Any
 
 
 class Network(nn.Module):

@@ -69,7 +69,7 @@ def _radio(random: Generator, rows: int, step: float, activity: np.ndarray) -> R
     best, at = cells.argmax(axis=0), 0
     while at < rows:
         serving[at:] = best[at]
-        at += 1 + np.append(cells[:, at + 1 :].max(axis=0) > cells[best[at], at + 1 :] + margin, True).argmax()
+        at += 1 + np.append(cells[:, at + 1 :].max(axis=0) > cells[best[at], at + 1 :] + margin, True).argmax().item()
     second, signal = np.sort(cells, axis=0)[1], cells[serving, np.arange(rows)]
 
     def noise(low: float, high: float) -> np.ndarray:
