@@ -4,7 +4,6 @@ On an ideal panel, the correlation of two ports in one user's channel depends on
 of ports whose correlations move together, from user to user, are the same step apart.
 """
 
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -68,9 +67,10 @@ def _lines(correlations: np.ndarray, length: int, tries: int) -> list[_Lines]:
         scores = np.pad(likeness - 1e3 * np.eye(count), (0, count // length))
         scores[count:, count:] = -1e3  # the padding leads to each line's first port, and from its last
         onward = linear_sum_assignment(scores, maximize=True)[1]
-        ports = np.stack(
-            list(accumulate(range(length - 1), lambda at, _, to=onward: to[at], initial=onward[count:])), 1
-        )
+        places = [onward[count:]]
+        for _ in range(length - 1):
+            places.append(onward[places[-1]])
+        ports = np.stack(places, axis=1)
         if np.array_equal(np.sort(ports, axis=None), np.arange(count)):
             steps = ports[:, :-1], ports[:, 1:]
             phases = np.pad(-np.angle(match[steps]).cumsum(axis=1), ((0, 0), (1, 0)))

@@ -95,8 +95,9 @@ def context_of(near: Array, sums: Array, left: Array, side: Any, previous: Array
     counts = jnp.stack([jnp.sum(links & 15, axis=0, dtype=jnp.int32), sums[..., 1], jnp.maximum(left, 0)]) + 1
     features = [*map(energy_level, energies), level(counts), along, jnp.abs(across)]
     features.append(jnp.clip(12 - left, 0, 12)[None] * 64)
-    features = jnp.concatenate([jnp.moveaxis(each, 0, -1).astype(dtype) for each in features], axis=-1)
-    return Context(features, side, *(jnp.moveaxis(each, 0, -1) for each in (x, y, along, across)), previous)
+    inputs = jnp.concatenate([jnp.moveaxis(each, 0, -1).astype(dtype) for each in features], axis=-1)
+    x, y, along, across = (jnp.moveaxis(each, 0, -1) for each in (x, y, along, across))
+    return Context(inputs, side, x, y, along, across, previous)
 
 
 def mean_of(context: Context, factors: Array) -> tuple[Array, Array]:

@@ -64,8 +64,8 @@ ROUNDS = (
 
 
 def simulated(source: Source, progress: Progress = no_progress) -> Channels:
-    moving = {} if source.speed_kmh is None else {"rx": 2, "snapshots": 16, "speed_kmh": source.speed_kmh}
-    return simulate_nr(source.scenario, source.samples, source.seed, panel=source.panel, progress=progress, **moving)
+    draw = partial(simulate_nr, source.scenario, source.samples, source.seed, panel=source.panel, progress=progress)
+    return draw() if source.speed_kmh is None else draw(rx=2, snapshots=16, speed_kmh=source.speed_kmh)
 
 
 def train_prior(

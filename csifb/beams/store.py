@@ -27,7 +27,7 @@ def load_prior(folder: Path | str | None = None) -> Prior:
     with reading(folder / MODEL_FILE, "model"):
         require(description["syntax"] <= SYNTAX, f"its report syntax {description['syntax']} needs a newer chanlab")
         site = description["site"] and Site(Panel.parse(description["site"]), arrays["ports"], description["steered"])
-        prior = Prior(*(arrays[name] for name in Prior._fields[:-1]), site)
+        prior = Prior(arrays["context"], arrays["directions"], arrays["modes"], site)
         _check(prior)
     return prior
 

@@ -50,7 +50,7 @@ def steps_of(weights: dict[str, Any], layout: Layout, bits: Array, mode: Array, 
 
 def expected(
     weights: dict[str, Any], step: Step, cells: Array, sums: Array, interval: Interval, bits: Array
-) -> tuple[Array, Array, Array, Array]:
+) -> tuple[Array, ...]:
     """The next coefficient's size shares, the two parts of its mean, and the twist of its rings.
 
     The twist is a hash of the coefficients so far. It gives each of the encoder's paths another set of points to try,

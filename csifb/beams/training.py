@@ -47,7 +47,7 @@ def site_precoders(channels: Any, most: int = MAX_SNAPSHOTS, rows: range | None 
     size = max(1, 64 // first.shape[1])
     starts = range(0, samples, size)
     vectors = np.concatenate([block(rows[at * len(rows) // samples], min(size, samples - at)) for at in starts])
-    return Precoders(vectors[vectors.any(axis=(2, 3, 4)).all(axis=1)], with_grid(channels[:1]).grid)
+    return Precoders(vectors[np.all(vectors.any(axis=(2, 3, 4)), axis=1)], with_grid(channels[:1]).grid)
 
 
 def fit_site(

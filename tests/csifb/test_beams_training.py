@@ -47,7 +47,7 @@ def test_only_part_of_a_large_set_is_read(panel_channels):
 
 
 def test_the_command_learns_a_miswired_site(panel_channels, random, tmp_path, monkeypatch, capsys, refused):
-    monkeypatch.setattr(training, "BUDGETS", ((2, 48), (1, 64), (1, 64)))
+    monkeypatch.setattr(training, "BUDGETS", ((2, 48), (2, 64), (2, 64)))
     monkeypatch.setattr("chanlab_commands.csi.train_codec_run.ROWS", ((1, 1, 62),))
     data, folder, stream = tmp_path / "site.npz", tmp_path / "run", tmp_path / "reports.csi"
     csifb.write_channels(data, miswired(panel_channels, random))
