@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from chanlab_commands.cli import with_flags
-from chanlab_commands.forecast.forecast_cqi import Options
+from chanlab_commands.forecast.options import Options
 from chanlab_commands.terminal import say, show_table
 from tsforecast.evaluation import Outcome, persistence_rows, summary
 from tsforecast.forecast import Forecast

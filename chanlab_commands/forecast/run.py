@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from chanlab_commands.forecast import report
-from chanlab_commands.forecast.forecast_cqi import Options
+from chanlab_commands.forecast.options import Options
 from chanlab_commands.forecast.replay import REPLAY_PRODUCTS, replay
 from chanlab_commands.forecast.sources import chosen_model, load_logs, task_of
 from chanlab_commands.runs import default_folder, finish, run_folder, settings_of
