@@ -51,7 +51,7 @@ def leaky() -> nn.Module:
     return nn.LeakyReLU(0.3, inplace=True)
 
 
-class Residual(nn.Sequential):
+class Shortcut(nn.Sequential):
     def forward(self, maps: torch.Tensor) -> torch.Tensor:
         return functional.leaky_relu(maps + super().forward(maps), 0.3, inplace=True)
 
@@ -75,7 +75,7 @@ def csinet(size: int) -> nn.Module:
         *layer(2, 2),
         leaky(),
         *bottleneck(size),
-        *(Residual(*layer(2, 8), leaky(), *layer(8, 16), leaky(), *layer(16, 2)) for _ in range(2)),
+        *(Shortcut(*layer(2, 8), leaky(), *layer(8, 16), leaky(), *layer(16, 2)) for _ in range(2)),
         nn.Conv2d(2, 2, 3, padding=1),
         nn.Sigmoid(),
     )
@@ -107,7 +107,7 @@ def crnet(size: int) -> nn.Module:
         *bottleneck(size),
         branch(2, 2, (5, 5)),
         leaky(),
-        *(Residual(Resolutions(7, (1, 5), (5, 1))) for _ in range(2)),
+        *(Shortcut(Resolutions(7, (1, 5), (5, 1))) for _ in range(2)),
         nn.Sigmoid(),
     )
 
