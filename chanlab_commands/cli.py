@@ -55,7 +55,8 @@ def with_flags(message: str, options: Any) -> str:
 def _flags(options: Any) -> dict[str, str]:
     if not dataclasses.is_dataclass(options):
         return {}
-    flags, hints = {}, get_type_hints(type(options), include_extras=True)
+    flags: dict[str, str] = {}
+    hints = get_type_hints(type(options), include_extras=True)
     for field in dataclasses.fields(options):
         name, marks = field.name, getattr(hints[field.name], "__metadata__", ())
         typed = next((mark.name for mark in marks if getattr(mark, "name", None)), name).replace("_", "-")

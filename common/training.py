@@ -138,7 +138,8 @@ def fit(
     rounding. Several processes must all make the same call; only the first touches the checkpoints.
     """
     devices = devices or jax.devices()
-    state, best, history = init_state(variables, optimizer), variables, []
+    history: History = []
+    state, best = init_state(variables, optimizer), variables
     if checkpoints and on_first_process() and (saved := checkpoints.restore(state, best)):
         state, best, history = saved
     (state, best), history = jax.device_put(from_first((state, best))), agreed(history)

@@ -41,7 +41,8 @@ class Splits(NamedTuple):
         return fingerprint(values_of(self.train), values_of(self.validation))
 
     def on_grid(self, grid: Grid) -> "Splits":
-        return Splits(*(Channels(values_of(part), grid) for part in self[:3]), *self[3:])
+        train, validation, test = (Channels(values_of(part), grid) for part in self[:3])
+        return self._replace(train=train, validation=validation, test=test)
 
 
 def check_simulation(scenario: str, samples: int, antennas: int, taps: int, tones: int = BENCHMARK_TONES) -> None:

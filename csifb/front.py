@@ -27,7 +27,7 @@ def simulate(scenario: str, samples: int, seed: int = 0, **options: Any) -> Chan
     """
     if scenario in SCENARIOS:
         values = datasets.simulate(scenario, samples, seed, **options)
-        return Channels(values, Grid.angle_delay(*values.shape[1:], options.get("tones")))
+        return Channels(values, Grid.angle_delay(values.shape[1], values.shape[2], options.get("tones")))
     from csifb.channels import tr38901
 
     known = ", ".join([*SCENARIOS, *tr38901.SCENARIOS])

@@ -61,7 +61,7 @@ def stored_on_grid(fitted: Any, path: Path, job: Any) -> Any:
     """A stored network's `methods.Fitted`, on the grid and at the budget of a `methods.Job`."""
     (rows, columns, size), grid = fitted.matrix, job.grid
     trained, entropy, trained_bits = _read(path, size) if path.is_dir() else (None, None, None)
-    rank = trained and trained.rank
+    rank = trained.rank if trained else None
     wanted = f"{rank} layers of precoders" if rank else "the channel"
     require(job.rank in (None, rank or 0), f"the model reports {wanted}, so `rank` cannot be {job.rank}")
     require(job.taps in (None, columns) and not (rank and job.taps), f"the model does not take {job.taps} `taps`")

@@ -102,7 +102,7 @@ def link_file(options: Link) -> None:
 
 def _open(options: Encode | Link) -> ChannelFile:
     trained = stored_grid(Path(options.model))
-    return open_channels(options.source, options.file_options(), flat_antennas=trained and trained.panel.ports)
+    return open_channels(options.source, options.file_options(), flat_antennas=trained.panel.ports if trained else None)
 
 
 def _job(options: Encode | Link, channels: ChannelFile) -> Job:

@@ -50,7 +50,13 @@ def run_training(label: str, options: RunOptions, training: Any, own: Callable[[
     )
     with run_folder(folder, settings, PRODUCTS, options.overwrite) as work:
         splits = splits or simulated_splits(
-            options.scenario, options.samples, training.seed, *grid.shape, grid.subcarriers, progress_bar
+            options.scenario,
+            options.samples,
+            training.seed,
+            grid.shape[0],
+            grid.shape[1],
+            grid.subcarriers,
+            progress_bar,
         ).on_grid(grid)
         if test:
             splits = splits._replace(

@@ -24,6 +24,7 @@ from csifb.codebooks.etype2_layout import COMBINATIONS, layout_of
 from csifb.codebooks.etype2_report import payload_bits, used_bits
 from csifb.codec import Codec
 from csifb.evaluation import score, spectral_efficiency
+from csifb.front import load_codec
 from csifb.methods import METHODS, Fitted, Job, find_method, method_of, open_method
 
 DEFAULT_METHODS = ("type1", "etype2", "beams", "beams-site", "transformer", "prvnet", "pca", "paths", "csinet", "crnet")
@@ -95,51 +96,42 @@ def _cell(bench: NrBench, name: str, rank: int) -> Cell:
 
     def compute(folder: Path) -> dict[str, Any]:
         bench.splits  # noqa: B018  # bad data stops the table, where a method that cannot run only keeps its note
-        codecs = _codebooks(bench, name, rank) if name in ("type1", "etype2") else _at_budgets(fit, budgets)
-        return {"rows": [_row(bench, rank, labels, make) for labels, make in codecs]}
+        if name in ("type1", "etype2"):
+            return {"rows": list(_codebook_rows(bench, name, rank))}
+        try:
+            fitted = fit()
+        except MissingExtra:
+            raise
+        except InputError as error:
+            return {"note": str(error)}
+        assert fitted.in_bits
+        facts = {"parameters": fitted.parameters, "macs": fitted.macs, "budget": fitted.budget}
+        return {"rows": [facts | {"bits": n} | _row(bench, rank, partial(fitted.in_bits, n)) for n in budgets]}
 
     seconds = bench.budget.seconds.get(name, 10) + 0.01 * len(budgets) * bench.counts[2]
     return Cell(f"{name}, {bench.scenario}, rank {rank}", key | {"measure": [rank, budgets]}, compute, seconds)
 
 
-Planned = Iterator[tuple[dict[str, Any], Callable[[], Codec]]]
-
-
-def _at_budgets(fit: Callable[[], Fitted], budgets: tuple[int, ...]) -> Planned:
-    try:
-        fitted = fit()
-    except MissingExtra:
-        raise
-    except InputError as error:
-        yield {"note": str(error)}, None  # type: ignore[misc]
+def _codebook_rows(bench: NrBench, name: str, rank: int) -> Iterator[dict[str, Any]]:
+    make = partial(load_codec, name, bench.splits.test.grid, rank=rank)
+    if name == "type1":
+        yield _row(bench, rank, make)
         return
-    assert fitted.in_bits
-    for bits in budgets:
-        facts = {"parameters": fitted.parameters, "macs": fitted.macs, "budget": fitted.budget}
-        yield {"bits": bits, **facts}, partial(fitted.in_bits, bits)
+    for number in list(COMBINATIONS)[: 8 if rank <= 2 else 6]:
+        yield {"budget": f"combination {number}"} | _row(bench, rank, partial(make, combination=number), number)
 
 
-def _codebooks(bench: NrBench, name: str, rank: int) -> Planned:
-    for combination in COMBINATIONS if name == "etype2" else (None,):
-        options = {"combination": combination} if combination else {}
-        job = Job(options=options, rank=rank, grid=bench.splits.test.grid)
-        if not (combination and combination > 6 and rank > 2):
-            label = {"budget": f"combination {combination}", "combination": combination} if combination else {}
-            yield label, lambda job=job: METHODS[name](job).codec  # type: ignore[misc]
-
-
-def _row(bench: NrBench, rank: int, labels: dict[str, Any], make: Callable[[], Codec] | None) -> dict[str, Any]:
-    if make is None:
-        return labels
+def _row(bench: NrBench, rank: int, make: Callable[[], Codec], combination: int | None = None) -> dict[str, Any]:
     test = bench.splits.test
     try:
         codec = make()
         reports = codec.encode(test)
     except InputError as error:  # too few bits, or a configuration that the standard bars
-        return labels | {"note": str(error)}
-    estimates, found = codec.decode(reports), {"bits": codec.bits, "mean_bits": codec.bits}
-    if "combination" in labels:
-        layout = layout_of(test.grid, labels["combination"], rank)
+        return {"note": str(error)}
+    estimates = codec.decode(reports)
+    found: dict[str, Any] = {"bits": codec.bits, "mean_bits": codec.bits}
+    if combination:
+        layout = layout_of(test.grid, combination, rank)
         found = {"bits": int(payload_bits(layout)), "mean_bits": float(used_bits(reports, layout).mean())}
     figures = score(test, estimates, rank=rank)
     found |= {"sgcs": figures.sgcs, "sgcs_margin": figures.sgcs_margin, "encode_ms": _encode_ms(codec, test)}
@@ -148,7 +140,7 @@ def _row(bench: NrBench, rank: int, labels: dict[str, Any], make: Callable[[], C
         if isinstance(test, Channels) and (column == "single_user" or 1 < count <= len(test)):
             (rate,) = spectral_efficiency(test, estimates, [SNR_DB], count, rank)
             found |= {column: rate["share"], f"{column}_margin": rate["share_margin"]}
-    return labels | found
+    return found
 
 
 def _encode_ms(codec: Codec, test: Any) -> float:

@@ -24,7 +24,7 @@ QUIET = 0.1
 def passing(gain: float) -> Any:
     """An initialiser of kernels that multiply each channel by `gain`."""
     return lambda key, shape, dtype: (
-        jnp.zeros(shape, dtype).at[shape[0] // 2, shape[1] // 2].set(gain * jnp.eye(*shape[2:], dtype=dtype))
+        jnp.zeros(shape, dtype).at[shape[0] // 2, shape[1] // 2].set(gain * jnp.eye(shape[2], shape[3], dtype=dtype))
     )
 
 

@@ -56,7 +56,7 @@ def fit_pca(channels: np.ndarray, count: int) -> Pca:
     if channels[0].size <= MAX_DENSE:
         return Pca(shape, *principal_axes(_unit_energy(channels).reshape(len(channels), -1), count))
     blocks = [channels[start : start + 256] for start in range(0, len(channels), 256)]
-    rows, columns = (_leading(sum(_moments_along(axis, b) for b in blocks), shape[axis - 1])[1] for axis in (1, 2))
+    rows, columns = (_leading(_moments_along(axis, blocks), shape[axis - 1])[1] for axis in (1, 2))
 
     def products(block: np.ndarray) -> np.ndarray:
         return (rows.T @ _unit_energy(block) @ columns).reshape(len(block), -1)
@@ -89,9 +89,9 @@ def _leading(moments: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return np.maximum(power[::-1], 0), axes[:, ::-1].astype(np.complex64)
 
 
-def _moments_along(axis: int, block: np.ndarray) -> Any:
-    lines = np.moveaxis(_unit_energy(block), axis, -1).reshape(-1, block.shape[axis])
-    return lines.conj().T @ lines
+def _moments_along(axis: int, blocks: list[np.ndarray]) -> Any:
+    lines = (np.moveaxis(_unit_energy(block), axis, -1).reshape(-1, block.shape[axis]) for block in blocks)
+    return sum(each.conj().T @ each for each in lines)
 
 
 def _unit_energy(channels: np.ndarray) -> np.ndarray:

@@ -170,6 +170,6 @@ def load_model(folder: Path | str) -> Model:
     description, variables = read_model(Path(folder), KIND)
     with reading(folder, "transformer"):
         ending = str(description.pop("ending"))
-        design = Design(**description | {"panel": Panel(*description["panel"])})
+        design = Design(panel=Panel(*description.pop("panel")), **description)
         check_shapes(variables, partial(random_variables, design=design))
     return Model(jax.device_put(variables), design, ending)

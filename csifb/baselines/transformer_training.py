@@ -54,7 +54,7 @@ def train_transformer(
 
     def examples(layers: np.ndarray, rows: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """One layer of each row, and a length for its code."""
-        lengths = np.exp(random.uniform(*np.log([span[0], span[1] + 1]), len(rows))) // 1 - beam_bits(design.panel)
+        lengths = np.exp(random.uniform(np.log(span[0]), np.log(span[1] + 1), len(rows))) // 1 - beam_bits(design.panel)
         return layers[rows, random.choice(rank, len(rows), p=odds)], lengths.astype(np.float32)
 
     def batch_at(step: int) -> tuple[np.ndarray, np.ndarray]:

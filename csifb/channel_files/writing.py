@@ -29,7 +29,8 @@ def write_channels(path: Path | str, channels: Any, ahead: int = 0) -> None:
     `ahead` records that snapshot t stands for snapshot t + ahead.
     """
     path, channels = Path(path), with_grid(channels)
-    grid, suffix, values = channels.grid, path.suffix.lower(), np.asarray(channels.values, np.complex64)
+    grid, suffix = channels.grid, path.suffix.lower()
+    values: Any = np.asarray(channels.values, np.complex64)
     check_channel_output(path, values.size)
     facts: dict[str, Any] = {"panel": grid.panel, "subbands": grid.subbands, "ahead": ahead or None}
     facts |= {"subcarrier_spacing": grid.subcarrier_spacing, "snapshot_interval": grid.snapshot_interval}

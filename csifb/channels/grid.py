@@ -96,7 +96,8 @@ class Grid:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Grid":
-        return cls(**fields | {"panel": Panel(*fields["panel"])})
+        fields = dict(fields)
+        return cls(Panel(*fields.pop("panel")), **fields)
 
     def __str__(self) -> str:
         if self.domain == "angle-delay":

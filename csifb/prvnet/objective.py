@@ -70,7 +70,7 @@ def variational_loss(
 
 def annealed_beta(step: ArrayLike, beta_max: ArrayLike, anneal_steps: ArrayLike) -> Array:
     """beta_max * min(1, step / anneal_steps). With no annealing steps, beta_max from the start."""
-    return beta_max * jnp.where(jnp.greater_equal(step, anneal_steps), 1, step / jnp.maximum(anneal_steps, 1))
+    return jnp.where(jnp.greater_equal(step, anneal_steps), 1, step / jnp.maximum(anneal_steps, 1)) * beta_max
 
 
 def _objective(
