@@ -1,4 +1,4 @@
-"""The one registry of CSI methods, which commands, tables and `--help` read. It imports JAX only to make a codec."""
+"""The one registry of CSI methods, which commands, their help and tables read. It imports JAX only to make a codec."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext

@@ -29,7 +29,8 @@ chanlab_common.batches:shuffled_batches chanlab_common.devices:join_cluster chan
 chanlab_common.optimizers:adam,warmup_then_decay chanlab_common.training:fit,train_step
 csifb.channel_files:read_channels csifb.codec:Codec csifb.cost2100:draw_channel csifb.datasets:simulate,simulated_splits
 csifb.domains:normalise,to_angle_delay,to_spatial_frequency csifb.evaluation:evaluate,Score
-csifb.figures:reconstructions csifb.link:awgn csifb.methods:Fitted,Job csifb.metrics:cosine_similarity,nmse,nmse_db,relative_error
+csifb.figures:reconstructions csifb.link:awgn
+csifb.methods:Fitted,Job csifb.metrics:cosine_similarity,nmse,nmse_db,relative_error
 csifb.paths.codec:bit_codec,real_codec csifb.paths.pursuit:fit_paths csifb.prvnet.network:decode,encode
 csifb.prvnet.objective:annealed_beta,kl_divergence,objective,sample csifb.prvnet.start:init_model
 csifb.prvnet.store:load_model,prvnet_codec csifb.prvnet.training:prvnet_loss

@@ -1,4 +1,4 @@
-"""How a forecaster is trained. Free of JAX, so that --help is quick."""
+"""How a forecaster is trained. Free of JAX, so that a command's help is quick."""
 
 import math
 from dataclasses import dataclass, replace

@@ -1,8 +1,10 @@
-"""The options that the training commands share."""
+"""The options of the training commands."""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+import tyro
 
 from csifb.options import FileOptions
 
@@ -29,6 +31,23 @@ class RunOptions(FileOptions):
     """Training, validation and test channels to simulate."""
     pca: bool = True
     """--no-pca leaves the PCA baseline out of the scores."""
+    out: Path | None = None
+    """The run folder. By default, a new one under runs/."""
+    overwrite: bool = False
+    """Replace an earlier run in --out, once the new one is whole."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SiteOptions(FileOptions):
+    """Calibrate and fine-tune `beams` on one site's channels, and score it beside Type II and the shipped prior."""
+
+    data: Path
+    """Channels or precoders, as .npz, .npy or .mat. The first 80 % train, the next 10 % validate and the last test."""
+    start: Annotated[str, tyro.conf.arg(name="from")] = "beams"
+    """The prior to start from: "beams", which is the shipped one, or an earlier run's folder."""
+    effort: float = 1.0
+    """Training takes this many times as long. At 1, a couple of minutes on two cores, for a file of any size."""
+    seed: int = 0
     out: Path | None = None
     """The run folder. By default, a new one under runs/."""
     overwrite: bool = False

@@ -1,8 +1,9 @@
 """What `train-codec` does: the split, the training, and the table."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from chanlab_commands.csi.options import SiteOptions
 from chanlab_commands.runs import default_folder, finish, run_folder, settings_of
 from chanlab_commands.terminal import progress_bar, say, show_table
 from chanlab_common.errors import InputError, require
@@ -20,15 +21,12 @@ from csifb.codebooks.etype2_report import payload_bits
 from csifb.codec import Codec
 from csifb.precoding import precoders_of, sgcs
 
-if TYPE_CHECKING:
-    from chanlab_commands.csi.train_codec import Options
-
 ROWS = ((1, 1, 62), (1, 3, 111), (1, 4, 168), (1, 6, 279), (2, 3, 207), (4, 4, 319))
 """The rank, Type II's combination, and the bits to use on a panel where that has no report."""
 HELD_SNAPSHOTS = 512
 
 
-def run(options: "Options") -> None:
+def run(options: SiteOptions) -> None:
     began, shipped = time.monotonic(), load_prior()
     require(0 <= options.seed < 2**32, "`seed` must be zero or positive (and below 2^32)")
     start = shipped if options.start == "beams" else load_prior(options.start)

@@ -1,4 +1,4 @@
-"""How the transformer baseline is built and trained. Free of JAX, so that --help is quick."""
+"""How the transformer baseline is built and trained. Free of JAX, so that a command's help is quick."""
 
 import math
 from dataclasses import dataclass
