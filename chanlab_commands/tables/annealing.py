@@ -65,7 +65,7 @@ def table(study: Study, root: Path) -> Table:
         }
         for label, (errors, texts) in results.items()
     )
-    title = f"Beta and its annealing at {bench.ratios[0]}, {bench.scenario}, {bench.caption}"
+    title = f"Beta and its annealing at {bench.ratios[0]}, {bench.scenario}, {study.channels_caption}"
     figure = new_figure(title, 11, 4)
     for axis, snr in zip(figure.subplots(1, 2, sharey=True), (None, 23), strict=True):
         for place, (errors, _) in enumerate(results.values()):

@@ -116,11 +116,6 @@ class Bench:
         return is_benchmark(self.grid) and (self.study.data is None or Path(self.study.data).is_dir())
 
     @property
-    def caption(self) -> str:
-        """The budget and the data, for a title."""
-        return f"{self.study.budget} budget, {Path(self.study.data).name if self.study.data else 'simulated channels'}"
-
-    @property
     def description(self) -> str:
         source = self.splits.source if self.study.data else f"simulated COST 2100 {self.scenario}"
         return "{}: {:,} training, {:,} validation and {:,} test channels.".format(source, *self.counts)

@@ -50,7 +50,7 @@ def table(study: Study, root: Path) -> Table:
         "approximate those. A shortly trained network is no evidence against its quoted figure.",
         f"MACs count matrix products and convolutions, both ways. Times are a channel, in a batch of {TIMED_SAMPLES}.",
     ]
-    title = f"CSI methods without link noise, {scenarios[0].caption}"
+    title = f"CSI methods without link noise, {study.channels_caption}"
     return Table(title, rows, COLUMNS, notes, _figure(rows, title))
 
 

@@ -76,7 +76,7 @@ def table(study: Study, root: Path) -> Table:
         records += [{"method": label, "budget": link.get("budget"), **row} for row in link.get("rows", [link])]
     rows = pd.DataFrame(records)
 
-    title = f"NMSE against the link's SNR at {ratio}, {bench.scenario}, {bench.caption}"
+    title = f"NMSE against the link's SNR at {ratio}, {bench.scenario}, {study.channels_caption}"
     figure = new_figure(title, 10, 6)
     axis, noisy = figure.subplots(), rows[rows["snr_db"].notna()]
     for label, line in noisy.groupby("method", sort=False):

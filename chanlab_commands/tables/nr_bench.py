@@ -61,10 +61,6 @@ class NrBench:
         return 4 if test is None else test.shape[-3] if isinstance(test, Precoders) else test.grid.rx
 
     @property
-    def caption(self) -> str:
-        return f"{self.study.budget} budget, {Path(self.study.data).name if self.study.data else 'simulated channels'}"
-
-    @property
     def description(self) -> str:
         simulated = f"simulated TR 38.901 {self.scenario}, {self.study.panel or '8x2x2'} panel, 4 rx"
         source = f"{self.splits.source}, {self.splits.test.grid}" if self.study.data else simulated

@@ -71,7 +71,7 @@ def table(study: Study, root: Path) -> Table:
         "A network is trained once a rank, for the second budget, and its entropy coder is fitted for each. "
         f"encode_ms is a report, in a batch of {TIMED_SAMPLES}; macs count matrix products, both ways.",
     ]
-    title = f"Feedback on 5G panels, {benches[0].caption}"
+    title = f"Feedback on 5G panels, {study.channels_caption}"
     return Table(title, rows, COLUMNS, notes, _figure(rows, title))
 
 

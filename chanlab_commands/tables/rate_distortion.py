@@ -42,7 +42,7 @@ def table(study: Study, root: Path) -> Table:
         "are the longest report, with the count of coefficients and without RI or CQI.",
         "At each budget, a network's ratio is chosen on validation channels.",
     ]
-    title = f"Quality against real bits, {scenarios[0].caption}"
+    title = f"Quality against real bits, {study.channels_caption}"
     return Table(title, rows, COLUMNS, notes, _figure(rows, title))
 
 

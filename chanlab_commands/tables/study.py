@@ -1,6 +1,7 @@
 """What a table is asked for. Free of JAX, so that --help is quick."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal, get_args
 
 from chanlab_common.errors import require
@@ -41,6 +42,11 @@ class Study(FileOptions):
     @property
     def budget(self) -> str:
         return "quick" if self.quick else "full" if self.full else "default"
+
+    @property
+    def channels_caption(self) -> str:
+        """The budget and the channels, for a title."""
+        return f"{self.budget} budget, {Path(self.data).name if self.data else 'simulated channels'}"
 
     def file_options(self) -> FileOptions:
         responses = self.spatial_frequency or (self.kept_taps is not None and not self.axes)

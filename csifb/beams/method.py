@@ -6,6 +6,7 @@ from pathlib import Path
 import jax
 
 from chanlab_common.errors import require
+from chanlab_common.storage.model_files import MODEL_FILE
 from csifb.beams.prior import Prior
 from csifb.beams.store import load_prior, prior_id, save_prior
 from csifb.methods import Fitted, Job
@@ -21,8 +22,13 @@ def fit(job: Job) -> Fitted:
     from csifb.beams.training import fit_site
 
     _fitted(load_prior(), job, "")  # refuses a budget or a rank before the training
-    with job.stages("training") as progress:
-        prior = fit_site(job.train, load_prior(), job.seed, progress, job.validation)
+    if job.folder and (job.folder / MODEL_FILE).exists():
+        prior = load_prior(job.folder)
+    else:
+        with job.stages("training") as progress:
+            prior = fit_site(job.train, load_prior(), job.seed, progress, job.validation)
+        if job.folder:
+            save_prior(job.folder, prior)
     return _fitted(prior, job, "the shipped prior, calibrated and fine-tuned")
 
 
