@@ -104,6 +104,27 @@ def array_module(*trees: Any) -> Any:
     return jnp if is_traced(*trees) else np
 
 
+def peak_of(values: Any, axes: tuple[int, ...]) -> Any:
+    """max |values| over these axes, which it keeps, with a gradient that is always finite.
+
+    The gradient of `max` looks for its result among the magnitudes. XLA may compute those again with other rounding,
+    find it nowhere, and divide by zero.
+    """
+    xp = array_module(values)
+    if xp is np:
+        return np.abs(values).max(axis=axes, keepdims=True)
+    moved = jnp.moveaxis(values, axes, range(-len(axes), 0))
+    flat = moved.reshape(*moved.shape[: -len(axes)], -1)
+    largest = jnp.take_along_axis(flat, jnp.argmax(jnp.abs(flat), axis=-1, keepdims=True), axis=-1, mode="clip")
+    return jnp.expand_dims(jnp.abs(largest[..., 0]), axes)
+
+
+def scale_of(values: Any, axes: tuple[int, ...]) -> Any:
+    """`peak_of`, with no gradient, for work whose result does not depend on the scale that it divides by."""
+    xp = array_module(values)
+    return xp.abs(values if xp is np else jax.lax.stop_gradient(values)).max(axis=axes, keepdims=True)
+
+
 def over_rows(function: Callable[[Any], Any], batch: Any, axes: int) -> Any:
     """Apply a function of one batch axis to a pytree whose first array has any axes before its last `axes`."""
     shape = jax.tree.leaves(batch)[0].shape

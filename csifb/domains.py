@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from chanlab_common.errors import require
 from csifb.channels import Channels
 from csifb.channels.arrays import values_of
-from csifb.codec import array_module
+from csifb.codec import array_module, peak_of
 
 
 def to_angle_delay(response: ArrayLike, taps: int) -> Any:
@@ -50,7 +50,7 @@ def normalise(channel: Any, axes: int = 2) -> Any:
     """The benchmark's scale, H / (2 max|H|), with the maximum over the last `axes`. Zeros stay zero."""
     xp = array_module(channel)
     channel = xp.asarray(values_of(channel))
-    peak = xp.max(xp.abs(channel), axis=tuple(range(-axes, 0)), keepdims=True)
+    peak = peak_of(channel, tuple(range(-axes, 0)))
     scale = xp.where(peak > 0, 2 * peak, 1)
     # XLA's complex division squares its divisor, which can leave the range of a float.
     by_parts = xp is jnp and jnp.iscomplexobj(channel)

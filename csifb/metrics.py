@@ -10,7 +10,7 @@ import numpy as np
 from csifb.channels import Channels
 from csifb.channels.arrays import values_of
 from csifb.channels.grid import BENCHMARK_TONES
-from csifb.codec import array_module
+from csifb.codec import array_module, scale_of
 from csifb.domains import normalise
 from csifb.precoding import unit_vectors
 
@@ -27,7 +27,7 @@ def energy(channel: Any) -> Any:
 def relative_error(channel: Any, estimate: Any) -> Any:
     """|H - G|^2 / |H|^2 of each sample, both at one scale; NaN for an all-zero channel, which has no relative error."""
     xp, channel, estimate = array_module(channel, estimate), values_of(channel), values_of(estimate)
-    peak = xp.abs(channel).max(axis=(-2, -1), keepdims=True)
+    peak = scale_of(channel, (-2, -1))
     unit, absent = 1 / xp.where(peak == 0, 1, peak), peak[..., 0, 0] == 0
     with np.errstate(over="ignore"):  # an estimate at a far larger scale has an infinite error
         ratio = energy((channel - estimate) * unit) / xp.where(absent, 1, energy(channel * unit))

@@ -10,7 +10,7 @@ import numpy as np
 from chanlab_common.errors import require
 from csifb.channels import Channels, Precoders
 from csifb.channels.arrays import values_of
-from csifb.codec import array_module
+from csifb.codec import array_module, scale_of
 from csifb.domains import response_of
 
 
@@ -26,7 +26,7 @@ def precoders_of(channels: Channels | Precoders, rank: int = 1) -> Precoders:
     most = min(grid.rx, grid.panel.ports)
     require(1 <= rank <= most, f"{grid.rx} rx antennas and {grid.panel.ports} ports allow rank 1 to {most}, not {rank}")
     rows = subband_rows(channels.replace(values=xp.asarray(channels.values)))
-    peak = xp.abs(rows).max(axis=(-2, -1), keepdims=True)
+    peak = scale_of(rows, (-2, -1))
     rows = rows * (1 / xp.where(peak > np.finfo(rows.dtype).tiny, peak, 1))
     leading = _leading_on_host if xp is np else _leading_traced
     # Of the two Gram matrices, which share their leading directions, the smaller is solved.
@@ -85,7 +85,7 @@ def subband_rows(channels: Channels) -> Any:
 def unit_vectors(vectors: Any, xp: Any = None) -> Any:
     """(..., tx, subband) columns at unit norm. A zero column stays zero, with a finite gradient."""
     xp = xp or array_module(vectors)
-    peak = xp.abs(vectors).max(axis=-2, keepdims=True)
+    peak = scale_of(vectors, (-2,))
     vectors = vectors / xp.where(peak > 0, peak, 1)
     power = xp.sum(vectors.real**2 + vectors.imag**2, axis=-2, keepdims=True)
     return vectors / xp.sqrt(xp.where(power > 0, power, 1))

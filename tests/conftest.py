@@ -9,6 +9,12 @@ from hypothesis import settings
 from csifb.channels import Channels, Grid, Panel
 from csifb.datasets import simulate
 
+# The tests are mostly compilation, which these cut by over half. CI also runs the commands with XLA's defaults.
+QUICK_COMPILER = "--xla_backend_optimization_level=0" + " --xla_cpu_use_fusion_emitters=false" * (
+    jax.__version_info__ <= (0, 10, 2)
+)
+os.environ.setdefault("XLA_FLAGS", QUICK_COMPILER)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

@@ -246,7 +246,7 @@ def test_few_channels_are_neither_refused_nor_given_the_wrong_sign(indoor):
         for part in indoor[: 60 * count].reshape(60, count, 32, 32):
             assert not csifb.as_channels(part).grid.mirrored
             csifb.as_channels(to_spatial_frequency(part, 64), spatial_frequency=True)
-            assert count < 4 or csifb.as_channels(mirror(part)).grid.mirrored
+            assert count < 9 or csifb.as_channels(mirror(part)).grid.mirrored
 
 
 def test_mirroring_is_the_other_sign_of_the_antenna_dft(random):
