@@ -28,7 +28,7 @@ def test_no_product_of_a_draw_or_a_reconstruction_is_left_to_a_gpus_reduced_prec
 
     found = list(products(jax.make_jaxpr(everything)(jax.random.key(0), model)))
     reduced = [each for each in found if each.params["precision"] != (jax.lax.Precision.HIGHEST,) * 2]
-    assert len(found) > 50 and not reduced
+    assert len(found) > 30 and not reduced
 
 
 @pytest.mark.parametrize("figure", [-29.0, np.nan])

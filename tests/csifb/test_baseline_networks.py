@@ -145,4 +145,4 @@ def test_the_command_trains_a_model_that_the_codec_uses(tmp_path, indoor, refuse
     codec(["encode", "--model", run, data, codewords])
     codec(["decode", "--model", run, codewords, estimates])
     assert score(np.load(data), np.load(estimates)).nmse_db == pytest.approx(reported, abs=0.01) and reported < -1.5
-    assert "send real numbers" in refused(codec, "encode", "--model", run, "--bits", 64, data, tmp_path / "a.csi")
+    assert "too few" in refused(codec, "encode", "--model", run, "--bits", 8, data, tmp_path / "a.csi")

@@ -130,6 +130,7 @@ def test_the_wrong_model_is_refused(folder, stored, refused):
         ("decode --model paths wide.npy g.npy", "--antennas"),
         ("decode --model paths signed.npy g.npy", "PRVNet"),
         ("score h.npy small.npy", "shape"),
+        ("encode --model CSINET --bits 64 OUTDOOR z.csi", "only real numbers"),
         ("encode --model paths --ratio 1/4 --taps 16 h.npy z.npy", "have 32 taps, and --taps says 16"),
         ("encode --model PRVNET --taps 16 h.npy z.npy", "--taps"),
         ("encode --model paths --bits 99 --tones 99999999999 h.npy z.csi", "limit of 65535"),
@@ -143,6 +144,7 @@ def test_bad_input_gets_one_line_and_no_file(folder, stored, refused, arguments,
     np.save("wide.npy", np.array([[1.0, 0, 50, 3]]))
     np.save("signed.npy", np.array([[1.0, 0, -1, 3, 1, 0, 1, 3]]))
     models = {"PRVNET": stored / "prvnet-1", "FORECASTER": stored / "forecaster-1"}
+    models |= {"CSINET": stored / "csi-0.2/csinet", "OUTDOOR": stored / "csi-0.2/channels.npy"}
     assert cause in refused(main, *(models.get(word, word) for word in arguments.split()))
     assert {path.name for path in folder.iterdir()} == {"h.npy", "signed.npy", "small.npy", "wide.npy"}
     assert len(read_channels("h.npy")) == 32
