@@ -23,7 +23,7 @@ from csifb.channels import Grid, Precoders
 from csifb.codec import Codec
 from csifb.domains import normalise
 from csifb.evaluation import score
-from csifb.methods import Fitted, Job, open_method
+from csifb.methods import METHODS, Fitted, Job, method_of, open_method
 from csifb.placement import stored_grid
 from csifb.temporal.ahead import reporting_ahead
 
@@ -130,8 +130,6 @@ def _model_id(fitted: Fitted) -> bytes:
 
 def _decoder(options: Decode, header: Header, size: int, in_bits: bool) -> Fitted:
     """The model, once it is known to be the one that wrote the reports."""
-    from csifb.methods import METHODS, method_of
-
     needed = f"the {header.method} model that wrote it ({header.model_id.hex()[:12]})" if any(header.model_id) else None
     wrong = f"wrong model: {options.source} needs {needed or f'`model` {header.method}'}, not {options.model}"
     method, settings = method_of(options.model), header.settings
@@ -145,7 +143,12 @@ def _decoder(options: Decode, header: Header, size: int, in_bits: bool) -> Fitte
         job = job._replace(bits=size)
     elif method.name == "paths":
         job = job._replace(ratio=str(Fraction(size, 2 * math.prod(job.view.shape) * job.view.layers)))
-    fitted = open_method(options.model, job)[1]
+    source: str | Path = options.model
+    if source == "beams":  # whichever shipped prior wrote the reports
+        from csifb.beams.store import shipped_folder
+
+        source = shipped_folder(header.model_id) or source
+    fitted = open_method(source, job)[1]
     require(not header.method or _model_id(fitted) == header.model_id, wrong)
     if fitted.matrix and not in_bits:
         sent = fitted.matrix[2] * (fitted.rank or 1) + job.view.place_reals

@@ -34,7 +34,7 @@ def read_keras_csinet(path: Path | str) -> tuple[dict[str, Any], CsiNet]:
     with h5py.File(path) as file:
         layers = file.get("model_weights", file)
         for kind, ours in LAYERS.items():
-            # Keras numbers the layers of a kind from 0, from 1, or from wherever the session had got to.
+            # Keras numbers the layers of a kind from 0, from 1, or from wherever the process had got to.
             theirs = sorted(
                 (name for name in layers if re.fullmatch(rf"{kind}(_\d+)?", name)), key=lambda n: (len(n), n)
             )
