@@ -61,7 +61,7 @@ def test_after_a_loss_the_decoder_holds_says_so_and_recovers(prior, panel_channe
 def test_the_two_ends_agree_over_ten_thousand_reports(prior, panel_channels, random):
     """Sixteen streams of 625, with no refresh to hide a drift."""
     grid = Grid(Panel(4, 2, 2), 1, 12, 12)
-    codec = stream_codec(prior, grid, BITS, refresh=10**6)
+    codec = stream_codec(prior, grid, BITS, refresh=10**6, paths=1)
     phone = station = first = codec.init(16)
     waves, gains, remembered = panel_channels.values[:48, 0, :1, :, ::2].reshape(3, 16, *grid.shape), 0, 0
     for _ in range(625):
