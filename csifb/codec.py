@@ -7,14 +7,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import get_opaque_trace_state
 from jax.tree_util import Partial
 
 from chanlab_common.batches import map_blocks, map_chunks
 from chanlab_common.errors import require
 from csifb.channels.arrays import values_of
+from csifb.tracing import is_traced
 
 BLOCK = 1024
 """The reports that are entropy coded at a time, so that working memory does not grow with a file."""
@@ -86,43 +85,6 @@ def _in_turn(functions: tuple[Callable[[Any], Any], ...], value: Any) -> Any:
     for function in functions:
         value = function(value)
     return value
-
-
-def is_traced(*trees: Any) -> bool:
-    """Whether work on these arrays would be traced, by a transformation round the caller or of them."""
-    state = get_opaque_trace_state()
-    with jax.core.eval_context():
-        transformed = state != get_opaque_trace_state()
-    return transformed or any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
-
-
-def array_module(*trees: Any) -> Any:
-    """`jax.numpy` for traced work, and otherwise NumPy, which needs no compilation and is safe on threads.
-
-    jaxlib's FFTs and batched LAPACK calls wait on the thread pool that they run in, so concurrent ones can deadlock.
-    """
-    return jnp if is_traced(*trees) else np
-
-
-def peak_of(values: Any, axes: tuple[int, ...]) -> Any:
-    """max |values| over these axes, which it keeps, with a gradient that is always finite.
-
-    The gradient of `max` looks for its result among the magnitudes. XLA may compute those again with other rounding,
-    find it nowhere, and divide by zero.
-    """
-    xp = array_module(values)
-    if xp is np:
-        return np.abs(values).max(axis=axes, keepdims=True)
-    moved = jnp.moveaxis(values, axes, range(-len(axes), 0))
-    flat = moved.reshape(*moved.shape[: -len(axes)], -1)
-    largest = jnp.take_along_axis(flat, jnp.argmax(jnp.abs(flat), axis=-1, keepdims=True), axis=-1, mode="clip")
-    return jnp.expand_dims(jnp.abs(largest[..., 0]), axes)
-
-
-def scale_of(values: Any, axes: tuple[int, ...]) -> Any:
-    """`peak_of`, with no gradient, for work whose result does not depend on the scale that it divides by."""
-    xp = array_module(values)
-    return xp.abs(values if xp is np else jax.lax.stop_gradient(values)).max(axis=axes, keepdims=True)
 
 
 def over_rows(function: Callable[[Any], Any], batch: Any, axes: int) -> Any:

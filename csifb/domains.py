@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 from chanlab_common.errors import require
 from csifb.channels import Channels
 from csifb.channels.arrays import values_of
-from csifb.codec import array_module, peak_of
+from csifb.tracing import array_module, peak_of
 
 
 def to_angle_delay(response: ArrayLike, taps: int) -> Any:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from csifb.bits.codewords import relaxed
-from csifb.codec import array_module
 from csifb.domains import normalise
 from csifb.metrics import relative_error
 from csifb.precoding import sgcs
+from csifb.tracing import array_module
 
 RELAXED_SHARE = 0.8
 """The share of a budget that `relaxed` is given: its rate leaves out the cost of saying where the zeros are."""

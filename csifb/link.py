@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from csifb.codec import array_module
+from csifb.tracing import array_module
 
 
 def awgn(key: Array, codeword: ArrayLike, snr_db: ArrayLike) -> Array:

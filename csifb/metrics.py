@@ -10,9 +10,9 @@ import numpy as np
 from csifb.channels import Channels
 from csifb.channels.arrays import values_of
 from csifb.channels.grid import BENCHMARK_TONES
-from csifb.codec import array_module, scale_of
 from csifb.domains import normalise
 from csifb.precoding import unit_vectors
+from csifb.tracing import array_module, scale_of
 
 RHO_TONES = 125
 FLOOR = 1e-30

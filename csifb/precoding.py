@@ -10,8 +10,8 @@ import numpy as np
 from chanlab_common.errors import require
 from csifb.channels import Channels, Precoders
 from csifb.channels.arrays import values_of
-from csifb.codec import array_module, scale_of
 from csifb.domains import response_of
+from csifb.tracing import array_module, scale_of
 
 
 def precoders_of(channels: Channels | Precoders, rank: int = 1) -> Precoders:

@@ -13,9 +13,9 @@ import numpy as np
 from chanlab_common.batches import map_blocks
 from chanlab_common.errors import require
 from csifb.channels import Channels, Precoders
-from csifb.codec import array_module, is_traced
 from csifb.domains import response_of
 from csifb.precoding import precoders_of, unit_vectors
+from csifb.tracing import array_module, is_traced
 
 BLOCK_ENTRIES = 2**20
 

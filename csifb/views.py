@@ -17,11 +17,12 @@ from chanlab_common.errors import require
 from csifb.channels import Channels, Grid, Panel, Precoders
 from csifb.channels.arrays import values_of, with_grid
 from csifb.channels.grid import MAX_SIDE
-from csifb.codec import Codec, array_module, chained, check_shape, is_traced, over_rows
+from csifb.codec import Codec, chained, check_shape, over_rows
 from csifb.domains import mirror, normalise
 from csifb.link import from_pointer, to_pointer
 from csifb.metrics import error_up_to_scale
 from csifb.precoding import precoders_of, unit_vectors
+from csifb.tracing import array_module, is_traced
 
 DEFAULT_TAPS, BLOCK_VALUES = 32, 2**21
 STRONG_SHARE = 0.3

@@ -9,7 +9,7 @@ import numpy as np
 
 from csifb.beams.frame import to_delays, to_subbands
 from csifb.beams.rings import LIMIT, STEP
-from csifb.codec import array_module
+from csifb.tracing import array_module
 
 TINY = np.float32(1e-12)
 ROUNDING = 0.2

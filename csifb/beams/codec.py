@@ -11,8 +11,9 @@ from csifb.beams.coder import Coder, coder_of, find, goal_of, parse, reports_of,
 from csifb.beams.prior import Prior
 from csifb.channels import Channels, Grid, Precoders
 from csifb.channels.arrays import with_grid
-from csifb.codec import Codec, check_shape, is_traced, over_rows
+from csifb.codec import Codec, check_shape, over_rows
 from csifb.precoding import precoders_of
+from csifb.tracing import is_traced
 
 BLOCK_VALUES, BLOCK_REPORTS = 2**18, 64
 

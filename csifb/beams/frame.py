@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from csifb.channels.grid import Panel
-from csifb.codec import array_module
+from csifb.tracing import array_module
 
 OVERSAMPLING = 8, 16
 """The directions to a beam, along the columns and the rows."""

@@ -14,8 +14,9 @@ from jax import Array
 from chanlab_common.batches import map_blocks
 from chanlab_common.compilation import quick_jit
 from csifb.channels import Grid
-from csifb.codec import is_traced, over_rows
+from csifb.codec import over_rows
 from csifb.paths.planes import Planes
+from csifb.tracing import is_traced
 
 BLOCK_ROWS, BLOCK_VALUES = 32, 2**19
 """The most snapshots, and complex values, that a thread works on at a time."""

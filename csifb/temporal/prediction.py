@@ -15,10 +15,11 @@ from chanlab_common.batches import Progress, map_blocks, no_progress
 from chanlab_common.errors import require
 from chanlab_common.memory import empty
 from csifb.channels import Channels, Grid
-from csifb.codec import array_module, is_traced, over_rows
+from csifb.codec import over_rows
 from csifb.precoding import unit_vectors
 from csifb.temporal.prediction_cells import from_cells, to_cells
 from csifb.temporal.prediction_filters import fit_filters, run_on
+from csifb.tracing import array_module, is_traced
 
 HISTORY, MAX_AHEAD, MAX_ENTRIES = 15, 32, 2**20
 """The snapshots that are remembered, the furthest that is predicted, and the most complex numbers in a snapshot."""
