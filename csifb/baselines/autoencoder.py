@@ -67,13 +67,13 @@ def autoencoder_codec(model: Model) -> Codec:
     return Codec(chunked(encode, model, size=CHUNK, axes=2), chunked(decode, model, size=CHUNK, axes=1))
 
 
-def save_model(folder: Path | str, model: Model) -> None:
+def save_model(folder: Path | str, model: Model, extras: dict[str, Any] | None = None) -> None:
     network = model.network
     sizes = {
         field.name: getattr(network, field.name) for field in fields(network) if field.name not in ("parent", "name")
     }
     description = {"network": type(network).__name__.lower(), **sizes}
-    write_model(Path(folder), KIND, description, jax.device_get(model.variables))
+    write_model(Path(folder), KIND, description, jax.device_get(model.variables), extras)
 
 
 def load_model(folder: Path | str) -> Model:
