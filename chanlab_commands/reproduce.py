@@ -24,21 +24,25 @@ TABLES = {
 
 @dataclass(frozen=True)
 class Options(Study):
-    """Make a table as CSV, Markdown and a figure. Finished cells are kept, so run it again to go on."""
+    """Make a table as CSV, Markdown and a figure. Finished results are kept, so run it again to go on."""
 
     table: Positional[Literal[tuple(TABLES)]]  # type: ignore[valid-type]
+    """Which table to make."""
     out: Path | None = None
-    """The folder of tables and their shared cells: by default runs/tables, runs/tables-quick or runs/tables-full."""
+    """The folder of tables and of the work that they share: by default runs/tables, or runs/tables-quick and so on."""
 
 
 def reproduce(options: Options) -> None:
     options.check()
     from chanlab_commands.runs import settings_of
+    from chanlab_commands.tables.cells import Store
     from chanlab_commands.tables.writing import CELLS, check_table_folder, write_table
 
     folder = options.out or Path("runs", f"tables-{options.budget}".removesuffix("-default"))
     check_table_folder(folder, options.table)
-    table = resolve_name(TABLES[options.table])(options, folder / CELLS)
+    store = Store(folder / CELLS)
+    table = resolve_name(TABLES[options.table])(options, store)
+    table = table._replace(notes=[*table.notes, f"Computed on: {'; '.join(sorted(store.hardware))}."])
     write_table(folder, options.table, table, settings_of(options))
 
 

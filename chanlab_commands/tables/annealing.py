@@ -1,13 +1,12 @@
 """`beta-annealing`: Table II of PRVNet's paper, with the search and the plain autoencoder, over seeds."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from chanlab_commands.csi.published import ANNEALING_NMSE_DB
-from chanlab_commands.tables.cells import run_cells
+from chanlab_commands.tables.cells import Store
 from chanlab_commands.tables.csi_bench import SNRS_DB, Bench, benches, over_link
 from chanlab_commands.tables.study import Study
 from chanlab_commands.tables.writing import Table
@@ -32,7 +31,7 @@ def over_seeds(bench: Bench, variants: dict[str, dict[str, Any]]) -> dict[str, t
         for label, options in variants.items()
         for seed in bench.seeds
     ]
-    results, found = iter(run_cells(cells, bench.root)), {}
+    results, found = iter(bench.store.run(cells)), {}
     for label in variants:
         runs = [next(results) for _ in bench.seeds]
         texts = {name: _merged([run[name] for run in runs if name in run]) for name in ("budget", "note")}
@@ -48,9 +47,9 @@ def _merged(texts: list[str]) -> str | None:
     return f"{starts[0]} {', '.join(ends)}" if len(set(starts)) == 1 else "; ".join(texts)
 
 
-def table(study: Study, root: Path) -> Table:
+def table(study: Study, store: Store) -> Table:
     require(not study.methods, "this table is PRVNet's alone, so `methods` does not apply")
-    bench = benches(study, root)[0]
+    bench = benches(study, store)[0]
     results = over_seeds(bench, VARIANTS)
     quoted = ANNEALING_NMSE_DB if bench.is_benchmark and (bench.scenario, bench.ratios[0]) == ("indoor", "1/4") else {}
     rows = pd.DataFrame(

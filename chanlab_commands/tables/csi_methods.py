@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from chanlab_commands.csi.published import quoted_nmse_db
-from chanlab_commands.tables.cells import run_cells
-from chanlab_commands.tables.csi_bench import TIMED_SAMPLES, Bench, Entry, benches, quality_and_cost
+from chanlab_commands.tables.cells import Store
+from chanlab_commands.tables.csi_bench import Bench, Entry, benches, quality_and_cost
 from chanlab_commands.tables.study import Study
 from chanlab_commands.tables.writing import Table
 from chanlab_common.errors import require
@@ -22,19 +22,19 @@ COLUMNS |= {"budget": "", "note": ""}
 IMPORTED = "csinet, authors' weights"
 
 
-def table(study: Study, root: Path) -> Table:
+def table(study: Study, store: Store) -> Table:
     in_bits = [name for name, method in METHODS.items() if method.works_on == "precoders"]
     names = study.methods or [name for name in METHODS if name not in in_bits]
     require(not {*names} & {*in_bits}, f"{', '.join(in_bits)} send bits, not real numbers; see rate-distortion")
     require(not study.csinet_weights or Path(study.csinet_weights).is_dir(), "--csinet-weights must be a folder")
-    scenarios = benches(study, root)
+    scenarios = benches(study, store)
     entries = [
         (label, entry)
         for bench in scenarios
         for ratio in bench.ratios
         for label, entry in [*((name, bench.method(name, ratio)) for name in names), *_imported(bench, ratio)]
     ]
-    results = run_cells([entry.cell(quality_and_cost, label) for label, entry in entries], root)
+    results = store.run([entry.cell(quality_and_cost, label) for label, entry in entries])
     rows = pd.DataFrame(
         {"scenario": entry.bench.scenario, "ratio": entry.ratio, "method": label, **result}
         | {
@@ -48,7 +48,7 @@ def table(study: Study, root: Path) -> Table:
         *(bench.description for bench in scenarios),
         "Quoted figures are from PRVNet's paper, on the published data sets; simulated outdoor channels only "
         "approximate those. A shortly trained network is no evidence against its quoted figure.",
-        f"MACs count matrix products and convolutions, both ways. Times are a channel, in a batch of {TIMED_SAMPLES}.",
+        scenarios[0].cost_note,
     ]
     title = f"CSI methods without link noise, {study.channels_caption}"
     return Table(title, rows, COLUMNS, notes, _figure(rows, title))

@@ -1,10 +1,10 @@
 """`forecast-baselines`: Tables I and II of the forecasting paper, with persistence, regressions and our default."""
 
 from functools import reduce
-from pathlib import Path
 
 import pandas as pd
 
+from chanlab_commands.tables.cells import Store
 from chanlab_commands.tables.forecast_bench import Bench, figures_of
 from chanlab_commands.tables.study import Study
 from chanlab_commands.tables.writing import Table
@@ -25,8 +25,8 @@ COLUMNS |= {
 }
 
 
-def table(study: Study, root: Path) -> Table:
-    bench, names = Bench(study, root), list(dict.fromkeys(study.methods or FORECASTERS))
+def table(study: Study, store: Store) -> Table:
+    bench, names = Bench(study, store), list(dict.fromkeys(study.methods or FORECASTERS))
     windows = {"train_windows": 4 * (bench.budget.grid_windows or 0)} if study.quick else {}
     tasks = [
         bench.task(name, **(windows if name in PER_LOG_EPOCHS else {}), transform="mtf" if name == "paper" else "gadf")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from chanlab_commands.forecast.sources import load_logs
-from chanlab_commands.tables.cells import Cell, run_cells
+from chanlab_commands.tables.cells import Cell, Store
 from chanlab_commands.tables.study import Study
 from chanlab_commands.terminal import progress_bar
 from chanlab_common.errors import InputError, MissingExtra, require
@@ -35,6 +35,7 @@ class Budget(NamedTuple):
 BUDGETS = {
     "quick": Budget(1, 64, {"shallow": 3, "resnet20": 1, "cnn1d": 5, "lstm": 1, "default": 2}),
     "default": Budget(2, 256, {"shallow": 30, "resnet20": 6, "lstm": 10}),
+    "long": Budget(2, None, {}),
     "full": Budget(None, None, {}),
 }
 SECONDS_A_WINDOW = {"shallow": 1.8e-4, "resnet20": 2.2e-3, "cnn1d": 2e-5, "lstm": 4e-4, "compact": 4e-5}
@@ -51,7 +52,7 @@ class Bench:
     """The logs, read once for each target, with the folder of cells."""
 
     study: Study
-    root: Path
+    store: Store
     _read: dict[str, Logs] = field(default_factory=dict)
 
     @property
@@ -89,7 +90,7 @@ class Bench:
         self.logs()
         return [
             Result(pd.DataFrame(found.pop("table")) if "table" in found else None, found)
-            for found in run_cells([self._cell(task) for task in tasks], self.root)
+            for found in self.store.run([self._cell(task) for task in tasks])
         ]
 
     def _cell(self, task: Task) -> Cell:

@@ -1,13 +1,13 @@
 """`forecast-grid`: Figures 3 and 4 of the forecasting paper, and our default recipe with each image and none."""
 
 from itertools import product
-from pathlib import Path
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from chanlab_commands.tables.cells import Store
 from chanlab_commands.tables.forecast_bench import Bench, figures_of
 from chanlab_commands.tables.study import Study
 from chanlab_commands.tables.writing import Table
@@ -24,8 +24,8 @@ MARKERS = dict(zip(IMAGES, "osD^*", strict=True))
 ALL = "all"
 
 
-def table(study: Study, root: Path) -> Table:
-    bench = Bench(study, root)
+def table(study: Study, store: Store) -> Table:
+    bench = Bench(study, store)
     tasks, records = _tasks(bench), []
     for task, (forecasts, facts) in zip(tasks, bench.run(tasks), strict=True):
         row = vars(task) | facts | {"group": ALL}

@@ -1,7 +1,6 @@
 """`link-noise`: Table III and Figure 5 of PRVNet's paper, with plain autoencoders and the digital link."""
 
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -10,7 +9,7 @@ import pandas as pd
 
 from chanlab_commands.csi.published import quoted_nmse_db
 from chanlab_commands.tables.annealing import over_seeds
-from chanlab_commands.tables.cells import run_cells
+from chanlab_commands.tables.cells import Store
 from chanlab_commands.tables.csi_bench import SNRS_DB, Bench, benches, over_link
 from chanlab_commands.tables.study import Study
 from chanlab_commands.tables.writing import Table
@@ -34,7 +33,7 @@ COLUMNS |= {"bits": ".0f", "lost_reports": ".0f", "budget": "", "note": ""}
 
 def digital(bench: Bench, fitted: Fitted) -> dict[str, Any]:
     """At each SNR, reports in bits over as many channel uses as the analogue codeword has numbers."""
-    uses, test = codeword_size(bench.ratios[0], *bench.shape), bench.splits.test
+    uses, test = codeword_size(bench.ratios[0], *bench.shape), bench.test
 
     @cache
     def coded(bits: int) -> Any:
@@ -56,9 +55,9 @@ def digital(bench: Bench, fitted: Fitted) -> dict[str, Any]:
     return {"rows": [at(snr_db) for snr_db in SNRS_DB if snr_db]}
 
 
-def table(study: Study, root: Path) -> Table:
+def table(study: Study, store: Store) -> Table:
     require(not study.methods, "this table has its own methods, so `methods` does not apply")
-    bench = benches(study, root)[0]
+    bench = benches(study, store)[0]
     ratio, records = bench.ratios[0], []
     for label, (errors, texts) in over_seeds(bench, VARIANTS).items():
         for snr, at_snr in zip(SNRS_DB, errors.T, strict=True):
@@ -69,7 +68,7 @@ def table(study: Study, root: Path) -> Table:
             records.append({"method": label, "snr_db": snr, **figures, **texts})
     labels = {"prvnet": "VAE, digital link", "paths": "paths, digital link"}
     cells = [bench.method(name, ratio).cell(digital, label) for name, label in labels.items()]
-    *links, pca = run_cells([*cells, bench.method("pca", ratio).cell(over_link)], root)
+    *links, pca = store.run([*cells, bench.method("pca", ratio).cell(over_link)])
     for snr, error in zip(SNRS_DB, pca["nmse_db"], strict=True):
         records.append({"method": "PCA", "snr_db": snr, "nmse_db": error, "budget": pca["budget"]})
     for label, link in zip(labels.values(), links, strict=True):

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from chanlab_commands.tables.nr_bench import FIRST_SEED
+from chanlab_commands.tables.nr_bench import FIRST_SEED, panel_sizes
 from chanlab_commands.tables.study import Study
 from chanlab_commands.terminal import progress_bar
 from chanlab_common.batches import map_blocks
 from chanlab_common.errors import require
 from chanlab_common.storage.model_files import fingerprint
 from csifb.channel_files.reading import open_channels
-from csifb.channels import Channels, Panel, Precoders
+from csifb.channels import Channels, Precoders
 from csifb.channels.tr38901 import simulate_nr, with_estimation_noise
 from csifb.codebooks.etype2 import doppler_codec, etype2_codec
 from csifb.codebooks.etype2_layout import layout_of
@@ -23,7 +23,7 @@ from csifb.codebooks.etype2_report import payload_bits
 from csifb.precoding import precoders_of
 from csifb.temporal.prediction import predict
 
-USERS = {"quick": 16, "default": 96, "full": 2400}
+USERS = {"quick": 16, "default": 96, "long": 480, "full": 2400}
 SNAPSHOTS, MIN_SNAPSHOTS, MAX_SNAPSHOTS, ESTIMATION_SNR_DB = 16, 8, 64, 20.0
 
 Link = tuple[float | None, Callable[[np.ndarray], Precoders]]
@@ -54,8 +54,7 @@ class MovingBench:
             timed = isinstance(found, Channels) and found.values.ndim == 5 and found.shape[1] >= MIN_SNAPSHOTS
             require(timed, f"{study.data}: this table needs responses with {MIN_SNAPSHOTS} snapshots or more")
             return found[:, :MAX_SNAPSHOTS]
-        sizes: dict[str, Any] = {"panel": Panel.parse(study.panel or "8x2x2"), "subbands": study.subbands or 13}
-        sizes |= {"rx": max(2, self.rank), "snapshots": SNAPSHOTS, "speed_kmh": self.speed_kmh}
+        sizes = panel_sizes(study) | {"rx": max(2, self.rank), "snapshots": SNAPSHOTS, "speed_kmh": self.speed_kmh}
         with progress_bar(f"simulating {self.speed_kmh:g} km/h") as progress:
             return simulate_nr(self.scenario, users, FIRST_SEED + study.seed, **sizes, progress=progress)
 

@@ -1,99 +1,127 @@
 """The channels and budgets of the tables on 5G panels."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from chanlab_commands.tables.cells import Store
+from chanlab_commands.tables.channel_bench import TRAIN, ChannelBench
 from chanlab_commands.tables.study import NR_SCENARIOS, Study
 from chanlab_commands.terminal import progress_bar
+from chanlab_common.batches import map_blocks
 from chanlab_common.errors import require
-from chanlab_common.storage.model_files import fingerprint
-from csifb.channels import Panel, Precoders
-from csifb.datasets import Splits, read_splits
+from csifb.channels import Channels, Grid, Panel, Precoders
+from csifb.channels.tr38901 import simulate_nr
+from csifb.precoding import precoders_of
 
 FIRST_SEED = 2**20
 """Far from the seeds on which a shipped model was trained."""
+BAND = {"subcarriers": 52, "subcarrier_spacing": 180e3, "snapshot_interval": 5e-3}
+RX, BLOCK = 4, 2048
+"""The phone's antennas, and the channels that one process simulates and stores at a time."""
 
 
 class Budget(NamedTuple):
     samples: tuple[int, int, int]
-    """Training, validation and test channels to simulate. The last also limits the test channels of files."""
     payloads: int
     options: dict[str, dict[str, Any]]
-    seconds: dict[str, float]
-    """By method, to forecast a table's time."""
+    """By method."""
+
+    def seconds(self, name: str) -> float:
+        """A method's training for one rank on two cores, to forecast a table's time."""
+        options = self.options.get(name, {})
+        if "minutes" in options:
+            return 20 * options["minutes"]
+        return (60 if name == "beams-site" else 10) + options.get("steps", 0) * options.get("batch_size", 32) / 3000
 
 
-def _budget(samples: tuple[int, int, int], payloads: int, prvnet: int, baseline: int, minutes: float) -> Budget:
-    options = {"prvnet": {"steps": prvnet}, "csinet": {"steps": baseline}, "crnet": {"steps": baseline}}
-    seconds = {name: 20 + each["steps"] / 100 for name, each in options.items()}
-    seconds |= {"transformer": 20 * minutes, "beams-site": 60}
-    return Budget(samples, payloads, {**options, "transformer": {"minutes": minutes}}, seconds)
+def _options(prvnet: dict[str, Any], baseline: dict[str, Any], **transformer: Any) -> dict[str, dict[str, Any]]:
+    return {"prvnet": prvnet, "csinet": baseline, "crnet": baseline, "transformer": transformer}
 
 
+WIDE = {"minutes": 60, "width": 128, "blocks": 4, "batch_size": 512}
 BUDGETS = {
-    "quick": _budget((1000, 128, 128), 2, 300, 200, 0.5),
-    "default": _budget((8000, 500, 480), 4, 2000, 1500, 5),
-    "full": _budget((100_000, 2000, 4800), 4, 20_000, 50_000, 60),
+    "quick": Budget((1000, 128, 128), 2, _options({"steps": 300}, {"steps": 200}, minutes=0.5)),
+    "default": Budget((8000, 500, 480), 4, _options({"steps": 2000}, {"steps": 1500}, minutes=5)),
+    "long": Budget(
+        (100_000, 1024, 480),
+        4,
+        _options({"steps": 6000, "batch_size": 512}, {"steps": 4000, "batch_size": 256}, **WIDE),
+    ),
+    "full": Budget(
+        (100_000, 2000, 4800),
+        4,
+        _options({"steps": 40_000, "batch_size": 512}, {"steps": 50_000, "batch_size": 256}, **WIDE),
+    ),
 }
 
 
-@dataclass
-class NrBench:
-    """One scenario's channels, made or read when first needed, with the folder of cells."""
-
-    study: Study
-    root: Path
-    scenario: str
+class NrBench(ChannelBench):
+    """TR 38.901 channels, or a file's."""
 
     @property
     def budget(self) -> Budget:
         return BUDGETS[self.study.budget]
 
     @property
-    def counts(self) -> tuple[int, ...]:
-        return tuple(map(len, self.splits[:3])) if self.study.data else self.budget.samples
+    def samples(self) -> tuple[int, int, int]:
+        return self.budget.samples
+
+    @property
+    def simulation(self) -> tuple[str, Any]:
+        sizes = panel_sizes(self.study)
+        return f"simulated TR 38.901 {self.scenario}, {sizes['panel']} panel, {RX} rx", sizes
 
     @property
     def most_layers(self) -> int:
-        test = self.splits.test if self.study.data else None
-        return 4 if test is None else test.shape[-3] if isinstance(test, Precoders) else test.grid.rx
+        if not self.files:
+            return min(RX, panel_sizes(self.study)["panel"].ports)
+        return self.test.shape[-3] if isinstance(self.test, Precoders) else self.test.grid.rx
+
+    def simulated(self, part: int) -> Channels:
+        return Channels(self._stored(part, "channels", lambda channels: channels), Grid(**self._sizes))
+
+    @cached_property
+    def train_precoders(self) -> Channels | Precoders:
+        """`train`, for methods that learn from eigenvectors alone. Simulated ones are found once for them all."""
+        if self.files:
+            return self.train
+        find = partial(map_blocks, partial(precoders_of, rank=self.most_layers), size=256)
+        return Precoders(self._stored(TRAIN, "precoders", find), Grid(**self._sizes))
 
     @property
-    def description(self) -> str:
-        simulated = f"simulated TR 38.901 {self.scenario}, {self.study.panel or '8x2x2'} panel, 4 rx"
-        source = f"{self.splits.source}, {self.splits.test.grid}" if self.study.data else simulated
-        return "{}: {:,} training, {:,} validation and {:,} test channels.".format(source, *self.counts)
+    def _sizes(self) -> dict[str, Any]:
+        """The fields of the simulated channels' `Grid`."""
+        return panel_sizes(self.study) | {"rx": RX, **BAND}
 
-    @cached_property
-    def splits(self) -> Splits:
-        study = self.study
-        if study.data:
-            splits = read_splits(Path(study.data), seed=study.seed, options=study.file_options(), stages=progress_bar)
-            return splits._replace(test=splits.test[: self.budget.samples[2]])
-        from csifb.channels.tr38901 import simulate_nr
+    def _stored(self, part: int, kind: str, convert: Any) -> np.ndarray:
+        count = self.samples[part]
+        starts = range(0, count, BLOCK)
 
-        def part(number: int, count: int) -> Any:
-            sizes: dict[str, Any] = {"panel": Panel.parse(study.panel or "8x2x2"), "subbands": study.subbands or 13}
-            with progress_bar(f"simulating {self.scenario}") as progress:
-                return simulate_nr(
-                    self.scenario, count, FIRST_SEED + 3 * study.seed + number, **sizes, progress=progress
-                )
+        def block(number: int) -> np.ndarray:
+            seed = FIRST_SEED + 3 * self.study.seed + part + (number << 40)
+            with progress_bar(f"simulating {self.scenario}, {number + 1} of {len(starts)}") as progress:
+                size = min(BLOCK, count - starts[number])
+                drawn = simulate_nr(self.scenario, size, seed, **self._sizes, progress=progress)
+            return convert(drawn).values
 
-        train, validation, test = map(part, range(3), self.budget.samples)
-        return Splits(train, validation, test, self.scenario)
-
-    @cached_property
-    def data_key(self) -> Any:
-        if self.study.data:
-            return [self.splits.test.grid.as_json(), self.splits.fingerprint(), fingerprint(self.splits.test.values)]
-        return [self.scenario, self.counts, self.study.seed, self.study.panel, self.study.subbands]
+        keys = [{"data": self.data_key, kind: [part, start]} for start in starts]
+        return np.concatenate(self.store.arrays(keys, block))
 
 
-def nr_benches(study: Study, root: Path) -> list[NrBench]:
-    """One for each scenario. A file of channels is the scenario "data"."""
+def panel_sizes(study: Study) -> dict[str, Any]:
+    """The base station that is simulated, as `simulate_nr` takes it."""
+    return {"panel": Panel.parse(study.panel or "8x2x2"), "subbands": study.subbands or 13}
+
+
+def check_counts_bits(study: Study) -> None:
     require(not (study.ratios or study.kept_taps), "this table counts bits, so `ratios` and `kept_taps` do not apply")
+
+
+def nr_benches(study: Study, store: Store) -> list[NrBench]:
+    """One for each scenario."""
+    check_counts_bits(study)
     require(set(study.scenarios) <= set(NR_SCENARIOS), f"this table's `scenarios` are {', '.join(NR_SCENARIOS)}")
     scenarios = ("data",) if study.data else study.scenarios or (("uma",) if study.quick else ("uma", "umi", "cdl-c"))
-    return [NrBench(study, root, scenario) for scenario in dict.fromkeys(scenarios)]
+    return [NrBench(study, store, scenario) for scenario in dict.fromkeys(scenarios)]

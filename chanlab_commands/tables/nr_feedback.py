@@ -1,16 +1,14 @@
 """`nr-feedback`: SGCS and spectral efficiency against bits for every method, in the set-up of the 3GPP study."""
 
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from chanlab_commands.tables.cells import Cell, holding, run_cells
+from chanlab_commands.tables.cells import Cell, Store
 from chanlab_commands.tables.nr_bench import NrBench, nr_benches
 from chanlab_commands.tables.study import Study
 from chanlab_commands.tables.writing import Table
@@ -30,21 +28,15 @@ from csifb.methods import METHODS, Fitted, Job, find_method, method_of, open_met
 DEFAULT_METHODS = ("type1", "etype2", "beams", "beams-site", "transformer", "prvnet", "pca", "paths", "csinet", "crnet")
 PAYLOADS = {1: (62, 111, 168, 279), 2: (113, 207, 319, 539), 3: (100, 187, 299, 527), 4: (111, 207, 319, 567)}
 """By rank: Type II's combinations 1, 3, 4 and 6, for 32 ports and 13 subbands."""
-SNR_DB, STREAMS, TIMED_SAMPLES = 10.0, 8, 64
+SNR_DB, STREAMS = 10.0, 8
 COLUMNS = {"scenario": "", "rank": ".0f", "method": "", "bits": ".0f", "mean_bits": ".1f", "sgcs": ".4f"}
 COLUMNS |= {"sgcs_margin": ".4f", "single_user": ".3f", "single_user_margin": ".3f", "multi_user": ".3f"}
-COLUMNS |= {
-    "multi_user_margin": ".3f",
-    "parameters": ",.0f",
-    "macs": ",.0f",
-    "encode_ms": ".2f",
-    "budget": "",
-    "note": "",
-}
+COLUMNS |= {"multi_user_margin": ".3f", "parameters": ",.0f", "macs": ",.0f", "encode_ms": ".2f", "decode_ms": ".2f"}
+COLUMNS |= {"budget": "", "note": ""}
 
 
-def table(study: Study, root: Path) -> Table:
-    benches, names = nr_benches(study, root), study.methods or DEFAULT_METHODS
+def table(study: Study, store: Store) -> Table:
+    benches, names = nr_benches(study, store), study.methods or DEFAULT_METHODS
     ranks = study.ranks or ((1,) if study.quick else (1, 2, 4))
     require(set(ranks) <= set(PAYLOADS), f"`ranks` must be from 1 to 4, not {ranks}")
     planned = [
@@ -54,7 +46,7 @@ def table(study: Study, root: Path) -> Table:
         if study.ranks or rank <= bench.most_layers
         for name in names
     ]
-    results = run_cells([cell for _, cell in planned], root)
+    results = store.run([cell for _, cell in planned])
     rows = pd.DataFrame(
         labels | row
         for (labels, _), result in zip(planned, results, strict=True)
@@ -68,8 +60,9 @@ def table(study: Study, root: Path) -> Table:
         f"the second serves up to {STREAMS} layers at once by regularised zero-forcing.",
         "Type II's bits are the standard's longest PMI, and its mean_bits what its reports used, with the count of "
         "coefficients. Every other method's bits are its whole report.",
-        "A network is trained once a rank, for the second budget, and its entropy coder is fitted for each. "
-        f"encode_ms is a report, in a batch of {TIMED_SAMPLES}; macs count matrix products, both ways.",
+        "PRVNet, CsiNet and CRNet are trained once a rank, for the second budget, and an entropy coder is fitted "
+        "for each. One transformer serves every rank and budget.",
+        benches[0].cost_note,
     ]
     title = f"Feedback on 5G panels, {study.channels_caption}"
     return Table(title, rows, COLUMNS, notes, _figure(rows, title))
@@ -84,18 +77,18 @@ def _cell(bench: NrBench, name: str, rank: int) -> Cell:
 
     def fit() -> Fitted:
         job = Job(seed=bench.study.seed, options=options, bits=budgets[min(1, len(budgets) - 1)], rank=rank)
-        job = job._replace(grid=bench.splits.test.grid, stages=progress_bar)
+        job = job._replace(grid=bench.test.grid, stages=progress_bar)
         method = method_of(name) if is_folder else find_method(name.removesuffix("-site"))
         if is_folder or (method.needs == "nothing" and not name.endswith("-site")):
             return open_method(name, job)[1] if name in METHODS or is_folder else method(job)
+        train = bench.train_precoders if method.works_on == "matrices" or name in DEFAULT_METHODS else bench.train
         # One model of precoders serves every rank.
-        with holding(
-            bench.root, key | ({"rank": rank, "bits": job.bits} if method.works_on == "matrices" else {})
-        ) as folder:
-            return method(job._replace(train=bench.splits.train, validation=bench.splits.validation, folder=folder))
+        trained_for = {"rank": rank, "bits": job.bits} if method.works_on == "matrices" else {}
+        with bench.store.holding(key | trained_for) as folder:
+            return method(job._replace(train=train, validation=bench.validation, folder=folder))
 
     def compute(folder: Path) -> dict[str, Any]:
-        bench.splits  # noqa: B018  # bad data stops the table, where a method that cannot run only keeps its note
+        bench.test  # noqa: B018  # bad data stops the table, where a method that cannot run only keeps its note
         if name in ("type1", "etype2"):
             return {"rows": list(_codebook_rows(bench, name, rank))}
         try:
@@ -108,12 +101,13 @@ def _cell(bench: NrBench, name: str, rank: int) -> Cell:
         facts = {"parameters": fitted.parameters, "macs": fitted.macs, "budget": fitted.budget}
         return {"rows": [facts | {"bits": n} | _row(bench, rank, partial(fitted.in_bits, n)) for n in budgets]}
 
-    seconds = bench.budget.seconds.get(name, 10) + 0.01 * len(budgets) * bench.counts[2]
-    return Cell(f"{name}, {bench.scenario}, rank {rank}", key | {"measure": [rank, budgets]}, compute, seconds)
+    seconds = bench.budget.seconds(name) + 0.01 * len(budgets) * bench.counts[2]
+    measured = key | {"measure": [rank, budgets, bench.study.times]}
+    return Cell(f"{name}, {bench.scenario}, rank {rank}", measured, compute, seconds)
 
 
 def _codebook_rows(bench: NrBench, name: str, rank: int) -> Iterator[dict[str, Any]]:
-    make = partial(load_codec, name, bench.splits.test.grid, rank=rank)
+    make = partial(load_codec, name, bench.test.grid, rank=rank)
     if name == "type1":
         yield _row(bench, rank, make)
         return
@@ -122,7 +116,7 @@ def _codebook_rows(bench: NrBench, name: str, rank: int) -> Iterator[dict[str, A
 
 
 def _row(bench: NrBench, rank: int, make: Callable[[], Codec], combination: int | None = None) -> dict[str, Any]:
-    test = bench.splits.test
+    test = bench.test
     try:
         codec = make()
         reports = codec.encode(test)
@@ -134,20 +128,13 @@ def _row(bench: NrBench, rank: int, make: Callable[[], Codec], combination: int 
         layout = layout_of(test.grid, combination, rank)
         found = {"bits": int(payload_bits(layout)), "mean_bits": float(used_bits(reports, layout).mean())}
     figures = score(test, estimates, rank=rank)
-    found |= {"sgcs": figures.sgcs, "sgcs_margin": figures.sgcs_margin, "encode_ms": _encode_ms(codec, test)}
+    found |= {"sgcs": figures.sgcs, "sgcs_margin": figures.sgcs_margin} | bench.milliseconds(codec)
     users = {"single_user": 1, "multi_user": min(STREAMS, test.grid.panel.ports // 2) // rank}
     for column, count in users.items():
         if isinstance(test, Channels) and (column == "single_user" or 1 < count <= len(test)):
             (rate,) = spectral_efficiency(test, estimates, [SNR_DB], count, rank)
             found |= {column: rate["share"], f"{column}_margin": rate["share_margin"]}
     return found
-
-
-def _encode_ms(codec: Codec, test: Any) -> float:
-    codec.encode(part := test[:TIMED_SAMPLES])
-    began = time.perf_counter()
-    reports = codec.encode(part)
-    return 1e3 * (time.perf_counter() - began) / int(np.prod(reports.shape[:-1]))
 
 
 def _figure(rows: pd.DataFrame, title: str) -> Figure:

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from chanlab_commands.tables.cells import Cell, run_cells
+from chanlab_commands.tables.cells import Cell, Store
 from chanlab_commands.tables.moving_bench import ESTIMATION_SNR_DB, SCHEMES, SNAPSHOTS, USERS, MovingBench
+from chanlab_commands.tables.nr_bench import check_counts_bits, panel_sizes
 from chanlab_commands.tables.nr_feedback import PAYLOADS, SNR_DB, STREAMS
 from chanlab_commands.tables.study import NR_SCENARIOS, Study
 from chanlab_commands.tables.writing import Table
@@ -24,8 +25,8 @@ COLUMNS = {"speed_kmh": ".0f", "timing": "", "method": "", "bits": ".0f", "lost"
 COLUMNS |= {"sgcs_margin": ".4f", "multi_user": ".3f", "multi_user_margin": ".3f", "setting": "", "note": ""}
 
 
-def table(study: Study, root: Path) -> Table:
-    require(not (study.ratios or study.kept_taps), "this table counts bits, so `ratios` and `kept_taps` do not apply")
+def table(study: Study, store: Store) -> Table:
+    check_counts_bits(study)
     require(set(study.methods) <= set(SCHEMES), f"this table's `methods` are {', '.join(SCHEMES)}")
     for name, given, known in (("scenarios", study.scenarios, NR_SCENARIOS), ("ranks", study.ranks, PAYLOADS)):
         require(len(given) <= 1 and set(given) <= set(known), f"`{name}` takes one of {', '.join(map(str, known))}")
@@ -38,13 +39,11 @@ def table(study: Study, root: Path) -> Table:
         for name in study.methods or SCHEMES
         for number, setting in enumerate(_settings(bench, name, ahead))
     ]
-    rows = pd.DataFrame(row for result in run_cells(cells, root) for row in result.get("rows", [result]))
+    rows = pd.DataFrame(row for result in store.run(cells) for row in result.get("rows", [result]))
     rows = rows.reindex(columns=list(COLUMNS))
     require(rows["sgcs"].notna().any(), f"no method ran: {rows['note'].iloc[0]}")
     rows = rows.sort_values(["speed_kmh", "timing"], kind="stable", ignore_index=True)
-    title = (
-        f"Feedback over time, {study.budget} budget, {Path(study.data).name if study.data else 'simulated channels'}"
-    )
+    title = f"Feedback over time, {study.channels_caption}"
     return Table(title, rows, COLUMNS, _notes(benches[0]), _figure(rows, title))
 
 
@@ -117,7 +116,7 @@ def _notes(bench: MovingBench) -> list[str]:
             study.data, *bench.channels.shape[:2], bench.channels.grid
         )
     else:
-        source = f"Simulated TR 38.901 {bench.scenario}, {study.panel or '8x2x2'} panel, {max(2, bench.rank)} rx: "
+        source = f"Simulated TR 38.901 {bench.scenario}, {panel_sizes(study)['panel']} panel, {max(2, bench.rank)} rx: "
         source += f"{USERS[study.budget]:,} users, the same at each speed, with {SNAPSHOTS} snapshots 5 ms apart"
     return [
         f"{source}. Rank {bench.rank}. The phone sees them at an SNR of {ESTIMATION_SNR_DB:g} dB, and figures are "

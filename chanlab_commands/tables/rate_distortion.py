@@ -2,14 +2,13 @@
 
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import jax
 import pandas as pd
 from matplotlib.figure import Figure
 
-from chanlab_commands.tables.cells import Cell, run_cells
+from chanlab_commands.tables.cells import Cell, Store
 from chanlab_commands.tables.csi_bench import Bench, Entry, benches
 from chanlab_commands.tables.study import Study
 from chanlab_commands.tables.writing import Table
@@ -25,10 +24,10 @@ COLUMNS = {"scenario": "", "method": "", "setting": "", "bits": ".0f", "mean_bit
 COLUMNS |= {"gain_free_nmse_db": ".2f", "sgcs": ".4f", "budget": "", "note": ""}
 
 
-def table(study: Study, root: Path) -> Table:
-    scenarios = benches(study, root)
+def table(study: Study, store: Store) -> Table:
+    scenarios = benches(study, store)
     planned = [(bench.scenario, name, cell) for bench in scenarios for name, cell in _cells(bench)]
-    results = run_cells([cell for *_, cell in planned], root)
+    results = store.run([cell for *_, cell in planned])
     rows = pd.DataFrame(
         {"scenario": scenario, "method": name, **row}
         for (scenario, name, _), result in zip(planned, results, strict=True)
@@ -73,7 +72,7 @@ def _budgets(bench: Bench) -> tuple[int, ...]:
 
 def _type2(entries: list[Entry]) -> dict[str, Any]:
     (entry,) = entries
-    combination, test = entry.options["combination"], entry.bench.splits.test
+    combination, test = entry.options["combination"], entry.bench.test
     row = {"setting": f"combination {combination}", "budget": "none"}
     try:
         layout = layout_of(test.grid, combination)
@@ -86,7 +85,7 @@ def _type2(entries: list[Entry]) -> dict[str, Any]:
 
 
 def _best_at_each_budget(bench: Bench, entries: list[Entry]) -> dict[str, Any]:
-    fitted, validation = {entry.ratio: entry.fit() for entry in entries}, bench.splits.validation[:CHOICE_SAMPLES]
+    fitted, validation = {entry.ratio: entry.fit() for entry in entries}, bench.validation[:CHOICE_SAMPLES]
     rows = []
     for bits in _budgets(bench):
         codecs = {}

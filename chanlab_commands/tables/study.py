@@ -15,6 +15,8 @@ NR_SCENARIOS = get_args(NrScenario)
 class Study(FileOptions):
     quick: bool = False
     """A few minutes a table, to see that it runs. The default budget takes up to half an hour."""
+    long: bool = False
+    """More channels and longer trainings, which want a GPU."""
     full: bool = False
     """The papers' budgets, which take days on a CPU. The time is printed first."""
     data: str | None = None
@@ -37,11 +39,13 @@ class Study(FileOptions):
     """For forecast tables: whose rows to keep."""
     column: str | None = None
     """For forecast tables: CQI's column, if its name is unusual."""
+    times: bool = True
+    """--no-times leaves out the columns of milliseconds, which mean nothing on a busy machine."""
     seed: int = 0
 
     @property
     def budget(self) -> str:
-        return "quick" if self.quick else "full" if self.full else "default"
+        return "quick" if self.quick else "long" if self.long else "full" if self.full else "default"
 
     @property
     def channels_caption(self) -> str:
@@ -53,5 +57,5 @@ class Study(FileOptions):
         return replace(super().file_options(), spatial_frequency=responses)
 
     def check(self) -> None:
-        require(not (self.quick and self.full), "give --quick or --full, not both")
+        require(self.quick + self.long + self.full <= 1, "give just one of --quick, --long and --full")
         require(0 <= self.seed < 2**31, f"--seed must be from 0 to 2^31 - 1, not {self.seed}")

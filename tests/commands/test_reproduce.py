@@ -1,4 +1,5 @@
 import json
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -6,12 +7,15 @@ import pandas as pd
 import pytest
 
 from chanlab_commands.reproduce import main
-from chanlab_commands.tables import annealing
+from chanlab_commands.tables import annealing, nr_bench
 from chanlab_commands.tables import csi_bench as csi
 from chanlab_commands.tables import forecast_bench as forecasting
 from chanlab_commands.tables import forecast_grid as grid
-from chanlab_commands.tables.cells import Cell, run_cells
+from chanlab_commands.tables.cells import Cell, Store
+from chanlab_commands.tables.study import Study
 from csifb.channel_files.writing import write_channels
+from csifb.channels import Channels, Grid
+from csifb.precoding import precoders_of, sgcs
 from tsforecast import regressions
 
 LOG = Path(__file__).parents[1] / "tsforecast/forms/headerless_cqi_column.csv"
@@ -55,16 +59,18 @@ def make(folder, monkeypatch, capsys):
 def test_cells_are_reused_only_with_the_same_settings_and_data(make, folder, tmp_path):
     arguments = "csi-methods", "--methods", "pca", "lasso"
     rows, printed = make(*arguments)
-    assert "0 of 2 cells" in printed and "minutes" in printed
+    assert "0 of 2 results" in printed and "minutes" in printed
     assert (rows["nmse_db"] < -1).all() and rows["sgcs"].between(0.5, 1).all() and rows["budget"].notna().all()
     assert rows["quoted_nmse_db"].isna().all() and rows["macs"][0] == 4 * 32 * 32
     again, printed = make(*arguments)
-    assert "2 of 2 cells" in printed and again.equals(rows)
-    assert "0 of 2 cells" in make(*arguments, "--seed", 1)[1]
+    assert "2 of 2 results" in printed and again.equals(rows)
+    assert "Computed on: " in printed and rows["encode_ms"].gt(0).all()
+    untimed, printed = make(*arguments, "--seed", 1, "--no-times")
+    assert "0 of 2 results" in printed and untimed["encode_ms"].isna().all()
     channels = np.load(folder / "h.npy")
     channels[-1] *= 1j  # one test channel
     np.save(tmp_path / "h.npy", channels)
-    assert "0 of 2 cells" in make(*arguments, data=tmp_path / "h.npy")[1]
+    assert "0 of 2 results" in make(*arguments, data=tmp_path / "h.npy")[1]
 
 
 def test_a_method_in_the_users_file_is_run_again_once_edited(make, folder, tmp_path):
@@ -81,7 +87,7 @@ def test_the_prvnet_tables_share_their_trainings(make, monkeypatch):
     betas, _ = make("beta-annealing")
     assert "chose beta" in betas.set_index("variant")["budget"]["searched"]
     noise, printed = make("link-noise")
-    assert "4 of 8 cells" in printed
+    assert "4 of 8 results" in printed
     by_method = noise.set_index(["method", "snr_db"])["nmse_db"]
     assert by_method["VAE, trained with noise", 23] == pytest.approx(betas["nmse_at_23_db"][0])
     assert by_method["PCA", 35] < by_method["PCA", 11]
@@ -118,7 +124,7 @@ def test_a_missing_extra_keeps_its_row_until_it_is_installed(make, monkeypatch):
         rows, _ = make(*arguments, data=LOG)
     assert "chanlab[lightgbm]" in rows["note"][2] and rows["rmse_ratio"][0] == 1 and "1 epochs" in rows["budget"][1]
     rows, printed = make(*arguments, data=LOG)
-    assert "2 of 3 cells" in printed and rows["rmse"].notna().all()
+    assert "2 of 3 results" in printed and rows["rmse"].notna().all()
 
 
 def test_the_grid_notes_indicators_that_the_logs_lack(make, monkeypatch):
@@ -140,8 +146,39 @@ def test_an_interrupted_table_goes_on(tmp_path):
 
     cells = [Cell(name, {"name": name}, compute, 1) for name in "ab"]
     with pytest.raises(KeyboardInterrupt):
-        run_cells(cells, tmp_path)
-    assert run_cells(cells, tmp_path) == [{"count": 1}, {"count": 3}] and done[1] == done[2]
+        Store(tmp_path).run(cells)
+    assert Store(tmp_path).run(cells) == [{"count": 1}, {"count": 3}] and done[1] == done[2]
+
+
+def test_work_that_another_process_holds_is_left_to_the_last(tmp_path):
+    store, order = Store(tmp_path), []
+    with ExitStack() as other:
+        other.enter_context(store.holding({"block": 0}))
+
+        def make(number):
+            order.append(number)
+            other.close()
+            return np.full(2, number)
+
+        keys = [{"block": number} for number in range(3)]
+        for _ in range(2):
+            assert np.concatenate(store.arrays(keys, make)).tolist() == [0, 0, 1, 1, 2, 2]
+    assert order == [1, 2, 0]
+
+
+def test_simulated_panels_share_no_channel_between_sets_and_keep_their_eigenvectors(tmp_path, monkeypatch):
+    def simulate(scenario, samples, seed, progress, **sizes):
+        grid = Grid(**sizes)
+        parts = np.random.default_rng(seed).standard_normal((samples, 1, *grid.shape, 2), np.float32)
+        return Channels(parts.view(np.complex64)[..., 0], grid)
+
+    monkeypatch.setattr(nr_bench, "simulate_nr", simulate)
+    monkeypatch.setattr(nr_bench, "BLOCK", 4)
+    monkeypatch.setitem(nr_bench.BUDGETS, "default", nr_bench.Budget((10, 5, 5), 1, {}))
+    bench = nr_bench.NrBench(Study(panel="2x1x2"), Store(tmp_path), "uma")
+    firsts = [part.values[:, 0, 0, 0, 0] for part in (bench.train, bench.validation, bench.test)]
+    assert len(set(np.concatenate(firsts))) == 20
+    np.testing.assert_allclose(sgcs(bench.train_precoders, precoders_of(bench.train, 4)), 1, atol=1e-5)
 
 
 def test_the_full_budget_says_its_time_before_any_work(tmp_path, monkeypatch, capsys):
@@ -157,7 +194,7 @@ def test_the_full_budget_says_its_time_before_any_work(tmp_path, monkeypatch, ca
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("csi-methods --quick --full", "not both"),
+        ("csi-methods --quick --full", "just one"),
         ("csi-methods --methods magic", "unknown method"),
         ("csi-methods --ratios 1/3", "whole number"),
         ("link-noise --data absent.mat", "no such file"),
