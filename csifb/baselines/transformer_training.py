@@ -25,8 +25,8 @@ from csifb.precoding import precoders_of
 
 WEIGHT_DECAY, WARMUP_STEPS, MOST_STEPS = 0.05, 30, 10**7
 VALIDATION_SAMPLES, STEPS_BETWEEN_VALIDATIONS = 1024, (10, 250)
-PATIENCE, PLATEAUS = 8, 5
-"""The rate is halved after 8 validations with no new best, and the fifth time, training ends."""
+PATIENCE, PLATEAUS, LEAST_GAIN = 8, 5, 0.002
+"""The rate is halved after 8 validations that take under 0.2 % off the error, and the fifth time, training ends."""
 
 
 def train_transformer(
@@ -57,16 +57,15 @@ def train_transformer(
         lengths = np.exp(random.uniform(np.log(span[0]), np.log(span[1] + 1), len(rows))) // 1 - beam_bits(design.panel)
         return layers[rows, random.choice(rank, len(rows), p=odds)], lengths.astype(np.float32)
 
-    def batch_at(step: int) -> tuple[np.ndarray, np.ndarray]:
+    def batch_at(step: int) -> tuple[np.ndarray, ...]:
         random = np.random.default_rng([options.seed, step])
-        layers, lengths = examples(vectors, indices(step), random)
-        return to_parts(reflected(layers, design.panel, random)), lengths
+        return *examples(vectors, indices(step), random), random.random((options.batch_size, 3)) < 0.5
 
     checked = examples(held_out, np.arange(VALIDATION_SAMPLES) % len(held_out), np.random.default_rng(0))
     limits = _Limits(options)
 
     def validate(variables: Variables) -> dict[str, float]:
-        similarity = map_chunks(partial(_sgcs, design, variables), to_parts(checked[0]), checked[1], size=CHUNK).mean()
+        similarity = map_chunks(partial(_sgcs, design, variables), *checked, size=CHUNK).mean()
         return {"score": 1 - similarity, "sgcs": similarity, "seconds": limits.lap()}
 
     key = jax.random.key(options.seed)
@@ -86,23 +85,24 @@ def train_transformer(
     return Model(result.best, design, limits.ending(result.history)), result.history
 
 
-def reflected(layers: np.ndarray, panel: Panel, random: np.random.Generator) -> np.ndarray:
-    """(sample, tx, subband) vectors, each under a random one of eight symmetries of a regular panel.
+def reflected(vectors: Array, panel: Panel, changes: Array) -> Array:
+    """(sample, subband, 2 * tx) vectors, each under one of eight symmetries of a regular panel.
 
-    They are made of: the scene mirrored left to right; the two slants swapped; and every path's gain conjugated,
-    which reverses the elements and the subbands.
+    The (sample, 3) flags choose its `changes`: the scene mirrored left to right; the two slants swapped; and every
+    path's gain conjugated, which reverses the elements and the subbands.
     """
-    vectors = layers.reshape(len(layers), panel.polarisations, panel.columns, panel.rows, -1)
-    for change in (partial(np.flip, axis=2), partial(np.flip, axis=1), lambda v: np.flip(v, (2, 3, 4)).conj()):
-        vectors = np.where(random.random((len(layers), 1, 1, 1, 1)) < 0.5, change(vectors), vectors)
-    return vectors.reshape(layers.shape)
+    parts = vectors.reshape(*vectors.shape[:2], 2, panel.polarisations, panel.columns, panel.rows)
+    chosen, conjugate = changes.T.reshape(3, -1, 1, 1, 1, 1, 1), np.float32([1, -1]).reshape(2, 1, 1, 1)
+    parts = jnp.where(chosen[0], jnp.flip(parts, 4), parts)
+    parts = jnp.where(chosen[1], jnp.flip(parts, 3), parts)
+    return jnp.where(chosen[2], conjugate * jnp.flip(parts, (1, 4, 5)), parts).reshape(vectors.shape)
 
 
 def plateaus(history: History) -> int:
-    """How often `PATIENCE` validations in a row have brought no new best."""
+    """How often `PATIENCE` validations in a row have not lowered the error by `LEAST_GAIN` of itself."""
     best, waited, count = math.inf, 0, 0
     for record in history:
-        waited, best = 0 if record["score"] < best else waited + 1, min(best, record["score"])
+        waited, best = (0, record["score"]) if record["score"] < (1 - LEAST_GAIN) * best else (waited + 1, best)
         count += waited > 0 and waited % PATIENCE == 0
     return count
 
@@ -135,8 +135,8 @@ class _Limits:
 
 
 def _eigenvectors(channels: Channels | Precoders, rank: int) -> np.ndarray:
-    """Complex (snapshot, layer, tx, subband)."""
-    vectors = map_blocks(lambda block: np.asarray(precoders_of(block, rank), np.complex64), channels, size=256)
+    """(snapshot, layer, subband, 2 * tx)."""
+    vectors = map_blocks(lambda part: to_parts(np.asarray(precoders_of(part, rank), np.complex64)), channels, size=256)
     return vectors.reshape(-1, *vectors.shape[-3:])
 
 
@@ -151,7 +151,11 @@ def _sgcs(design: Design, variables: Variables, vectors: Array, lengths: Array) 
 
 @cache
 def _loss(design: Design) -> Loss:
-    return lambda variables, batch, key, step: 1 - _sgcs(design, variables, *batch).mean()
+    def loss(variables: Variables, batch: Any, key: Array, step: Array) -> Array:
+        vectors, lengths, changes = batch
+        return 1 - _sgcs(design, variables, reflected(vectors, design.panel, changes), lengths).mean()
+
+    return loss
 
 
 @cache

@@ -80,7 +80,7 @@ def test_the_time_limit_counts_earlier_sittings(trained, tmp_path):
 
 
 def test_plateaus_are_runs_without_a_new_best():
-    scores = [3, *[4] * PATIENCE, 2, *[2] * (PATIENCE - 1), 1, *[5] * 2 * PATIENCE]
+    scores = [3, *[4] * PATIENCE, 2, *[2] * (PATIENCE - 1), 1, *[5] * PATIENCE, *np.linspace(1, 0.999, PATIENCE)]
     assert plateaus([{"score": score} for score in scores]) == 3
 
 
@@ -106,7 +106,8 @@ def test_each_bit_halves_a_numbers_range():
 def test_the_symmetries_keep_delays_and_elevations(random):
     column, row, delay = np.exp(1j * np.array([[0, 0.3], [0, 0.5], [0, 0.7]]))
     wave = np.einsum("p,c,r,f->pcrf", [1, 2], column, row, delay).reshape(1, 8, 2)
-    copies = reflected(np.repeat(wave, 100, axis=0), GRID.panel, random).reshape(100, 2, 2, 2, 2)
+    parts = reflected(to_parts(np.repeat(wave, 100, axis=0)), GRID.panel, random.random((100, 3)) < 0.5)
+    copies = np.asarray(from_parts(parts), complex).reshape(100, 2, 2, 2, 2)
     steps = [np.angle(copies.take(1, axis) / copies.take(0, axis)).round(5) for axis in (2, 3, 4)]
     assert [set(each.ravel()) for each in steps] == [{-0.3, 0.3}, {0.5}, {0.7}]
 
