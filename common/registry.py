@@ -1,12 +1,24 @@
-"""Finding a method by name: one of ours, or a function in the user's own file."""
+"""Finding things by name: a package's own, or a method, which may be in the user's own file."""
 
 import hashlib
 import runpy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from chanlab_common.errors import require
+
+
+def lazy_names(package: str, homes: Mapping[str, str]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's `__getattr__` and `__dir__`, which import each name from its "module:name" on first use."""
+
+    def resolve(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return resolve_name(f"{package}.{homes[name]}")
+
+    return resolve, lambda: sorted(homes)
 
 
 def find(name: str, registry: Mapping[str, Any]) -> Any:

@@ -12,7 +12,7 @@ from csifb.channels import Channels, Grid, Panel, Precoders
 from csifb.channels.arrays import with_grid
 from csifb.codec import Codec
 from csifb.cost2100 import SCENARIOS
-from csifb.methods import Job, Stages, find_method, no_stages, open_method
+from csifb.methods import Job, Stages, find_method, no_stages, source_of
 from csifb.temporal.ahead import reporting_ahead
 
 if TYPE_CHECKING:
@@ -53,12 +53,11 @@ def load_codec(
     Reports are `ratio` of the channel's real numbers, or `bits` bits. With a `rank`, they hold that many layers of
     precoders. With `ahead`, report t stands for snapshot t + ahead. A trained model has a grid of its own.
     """
-    from csifb.placement import stored_grid
-
-    grid = grid or stored_grid(Path(model))
+    source = source_of(model)
+    grid = grid or source.grid
     require(grid, f"{model} needs the channels' grid")
     job = Job(ratio=ratio, options=options, bits=bits, rank=rank, taps=taps, grid=grid)
-    return reporting_ahead(open_method(model, job)[1].codec, ahead)
+    return reporting_ahead(source.open(job).codec, ahead)
 
 
 def train(

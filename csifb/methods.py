@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from csifb.channels import Grid
     from csifb.codec import Codec
     from csifb.goal import Goal
+    from csifb.placement import Placement
     from csifb.views import View
 
 Stages = Callable[[str], AbstractContextManager[Callable[[int, int], None]]]
@@ -113,6 +114,15 @@ class Method:
     kind: str | None = None
     """What its stored models call themselves."""
     load: str | Callable[[Path, Job], Fitted] | None = None
+    shipped: str | Callable[[bytes], Path | None] | None = None
+    """Given a `Fitted.model_id`, the folder of that model, if it ships in the package."""
+    check_bare: str | Callable[[Any, "Grid"], None] | None = None
+    """Refuses real codewords that came with no header, if they cannot be its own on this grid."""
+
+    @property
+    def settings(self) -> tuple[str, ...]:
+        """The names of its options that shape a report, and so stand in a file's header. A training's do not."""
+        return tuple(field.name for field in fields(self.options)) if self.needs == "nothing" else ()
 
     def __call__(self, job: Job) -> Fitted:
         from csifb import placement
@@ -123,13 +133,9 @@ class Method:
 
     def stored(self, path: Path, job: Job) -> Fitted:
         """The model at `path`, for the job's grid and budget."""
-        from csifb import placement
-
-        assert self.load
-        if self.works_on != "matrices":
-            return _function(self.load)(path, self._checked(job, self.options))
-        job = self._checked(job, NoOptions)
-        return placement.stored_on_grid(_function(self.load)(path, job), path, job)
+        source = source_of(path)
+        require(source.method.kind == self.kind, f"{path} holds a {source.method.name} model, not {self.name}")
+        return source.open(job)
 
     def planned(self, job: Job) -> Job:
         """The job, checked, with typed options and its grid, rank and ratio filled in."""
@@ -156,6 +162,45 @@ class Method:
             require(job.taps is None, f"{self.name} reports every subband, so `taps` does not apply")
             require(job.rank != 0, f"{self.name} reports precoders, so the `rank` must be positive")
         return job
+
+
+class Source(NamedTuple):
+    """Where a codec comes from with no training: a method alone, or a stored model of one."""
+
+    method: Method
+    path: Path | None = None
+    placement: "Placement | None" = None
+
+    @property
+    def grid(self) -> "Grid | None":
+        """The grid that a stored network of matrices was trained on."""
+        return self.placement.grid if self.placement else None
+
+    def open(self, job: Job) -> Fitted:
+        """The codec for the job's grid and budget."""
+        from csifb.placement import stored_on_grid
+
+        method = self.method
+        if self.path is None:
+            return method(job)
+        assert method.load
+        job = method._checked(job, NoOptions if self.placement else method.options)
+        fitted = _function(method.load)(self.path, job)
+        return stored_on_grid(fitted, self.placement, job) if self.placement else fitted
+
+    def as_released(self, model_id: bytes) -> "Source":
+        """A method's name stands for its newest shipped model. This is whichever of them has this hash."""
+        shipped = self.path is None and self.method.shipped
+        return self._replace(path=_function(shipped)(model_id)) if shipped else self
+
+    def could_write(self, name: str) -> bool:
+        """Whether a file that names this method may be its own. Those of one kind differ only in their hashes."""
+        kind = self.method.kind
+        return name == self.method.name or (kind is not None and name in METHODS and METHODS[name].kind == kind)
+
+    def check_bare(self, codewords: Any, grid: "Grid") -> None:
+        if self.method.check_bare:
+            _function(self.method.check_bare)(codewords, grid)
 
 
 def _sensing(name: str, summary: str) -> Method:
@@ -193,7 +238,14 @@ METHODS: Mapping[str, Method] = {
             kind="prvnet",
             load="csifb.prvnet.method:load",
         ),
-        Method("paths", "a fit of plane waves", "csifb.paths.method:fit", needs="nothing", works_on="channels"),
+        Method(
+            "paths",
+            "a fit of plane waves",
+            "csifb.paths.method:fit",
+            needs="nothing",
+            works_on="channels",
+            check_bare="csifb.codeword_files:check_paths",
+        ),
         Method(
             "beams",
             "a learned transform codec for precoders",
@@ -203,6 +255,7 @@ METHODS: Mapping[str, Method] = {
             "precoders",
             kind="beams",
             load="csifb.beams.method:load",
+            shipped="csifb.beams.store:shipped_folder",
         ),
         Method("etype2", "3GPP enhanced Type II", "csifb.codebooks.method:etype2", Combination, "nothing", "precoders"),
         Method("type1", "3GPP Type I single-panel", "csifb.codebooks.method:type1", NoOptions, "nothing", "precoders"),
@@ -216,33 +269,33 @@ def find_method(name: str) -> Method:
     return found if isinstance(found, Method) else Method(name, "the user's own", found)
 
 
-def method_of(source: str | Path) -> Method:
-    """The method of this name, or that of the model in a run folder or in CsiNet's Keras `.h5`."""
-    from chanlab_common.storage.model_files import model_kind
+def source_of(model: str | Path) -> Source:
+    """The method of this name, or the model in a run folder or in CsiNet's Keras `.h5`. No weights are read yet."""
+    from chanlab_common.storage.model_files import read_header
+    from csifb.placement import placement_of
 
-    if _is_name(source):
-        return METHODS[str(source)]
-    path, ready = Path(source), ", ".join(name for name, method in METHODS.items() if method.needs == "nothing")
+    path, named = Path(model), METHODS.get(model) if isinstance(model, str) else None
+    if named and (named.needs == "nothing" or not path.is_dir()):  # a folder may be named after its method
+        return Source(named)
+    ready = ", ".join(name for name, method in METHODS.items() if method.needs == "nothing")
     require(path.exists(), f"{path} is not a trained model's folder, nor one of {ready}")
-    kind = "baseline" if path.suffix == ".h5" else model_kind(path)
+    header = None if path.suffix == ".h5" else read_header(path)
+    kind, network = (header.kind, header.description.get("network")) if header else ("baseline", "csinet")
     found = [method for method in METHODS.values() if method.kind == kind]
     require(found, f"{path}: it is a {kind} model, and a CSI codec is needed")
-    return found[0]
+    method = next((method for method in found if method.name == network), found[0])
+    return Source(method, path, placement_of(path, header) if method.works_on == "matrices" else None)
+
+
+def method_of(source: str | Path) -> Method:
+    return source_of(source).method
 
 
 def open_method(source: str | Path, job: Job) -> tuple[Method, Fitted]:
-    """`method_of`, and its codec for this job, with no training."""
-    method = method_of(source)
-    return method, method(job) if _is_name(source) else method.stored(Path(source), job)
+    return (found := source_of(source)).method, found.open(job)
 
 
-def _is_name(source: str | Path) -> bool:
-    """A folder may have the name of a method that must be trained."""
-    method = METHODS.get(source) if isinstance(source, str) else None
-    return method is not None and (method.needs == "nothing" or not Path(source).is_dir())
-
-
-def _function(given: str | Callable[..., Fitted]) -> Callable[..., Fitted]:
+def _function(given: str | Callable[..., Any]) -> Callable[..., Any]:
     return resolve_name(given) if isinstance(given, str) else given
 
 

@@ -7,13 +7,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from chanlab_common.errors import InputError, reading, require
-from chanlab_common.storage.files import open_npz
-from chanlab_common.storage.model_files import EXTRA, MAX_MODEL_BYTES, MODEL_FILE, fingerprint, model_kind, read_model
+from chanlab_common.storage.model_files import EXTRA, MODEL_FILE, ModelHeader, fingerprint
 from csifb.bits.arithmetic import TABLE_TOTAL
 from csifb.bits.codewords import LENGTHS, STEPS, EntropyModel, quantised
 from csifb.bits.entropy_fit import FIT_SAMPLES, fit_entropy_model
@@ -24,6 +23,20 @@ from csifb.views import View, in_layers, matrices_of, on_grid, taking_arrays
 
 BITS_A_REAL = 2
 """The budget for which a model that was trained without one gets its entropy model."""
+DAMAGED = "its entropy model is damaged"
+
+
+class Placement(NamedTuple):
+    """How a stored network was put on its grid."""
+
+    grid: Grid
+    view: View | None = None
+    """Release 0.2's models and Keras weights state none."""
+    entropy: EntropyModel | None = None
+    bits: int | None = None
+    """Those that the entropy model was fitted for."""
+    published: bool = False
+    """The weights are their authors', and so learned the benchmark's order of angles."""
 
 
 def fit_on_grid(fit: Callable[[Any], Any], job: Any) -> Any:
@@ -57,11 +70,12 @@ def fit_on_grid(fit: Callable[[Any], Any], job: Any) -> Any:
     )
 
 
-def stored_on_grid(fitted: Any, path: Path, job: Any) -> Any:
+def stored_on_grid(fitted: Any, placement: Placement, job: Any) -> Any:
     """A stored network's `methods.Fitted`, on the grid and at the budget of a `methods.Job`."""
     (rows, columns, size), grid = fitted.matrix, job.grid
-    trained, entropy, trained_bits = _read(path, size) if path.is_dir() else (None, None, None)
+    _, trained, entropy, trained_bits, published = placement
     rank = trained.rank if trained else None
+    require(not entropy or len(entropy.bias) == size * (rank or 1), "the model's entropy model is another network's")
     wanted = f"{rank} layers of precoders" if rank else "the channel"
     require(job.rank in (None, rank or 0), f"the model reports {wanted}, so `rank` cannot be {job.rank}")
     require(job.taps in (None, columns) and not (rank and job.taps), f"the model does not take {job.taps} `taps`")
@@ -70,7 +84,7 @@ def stored_on_grid(fitted: Any, path: Path, job: Any) -> Any:
     require(not windowed or columns <= grid.subcarriers, f"the channels are {grid}, but the model takes {takes}")
     foreign = windowed and not (trained and trained.place_bits)
     # A folder that does not say what its network learned from may have learned either sign.
-    view = View(grid, rank, columns if windowed else None, foreign, unmirror=bool(trained) or not path.is_dir())
+    view = View(grid, rank, columns if windowed else None, foreign, unmirror=bool(trained) or published)
     fits = view.shape == (rows, columns) and grid.panel == (trained.grid.panel if trained else (rows, 1, 1))
     require(fits, f"the channels are {grid}, but the model takes {takes}")
     if job.ratio:
@@ -101,15 +115,16 @@ def as_given(fitted: Any, job: Any) -> Any:
     )
 
 
-def stored_grid(path: Path) -> Grid | None:
-    """The grid that a stored network of matrices was trained on. Anything else has none."""
-    if path.suffix == ".h5":
-        return Grid.angle_delay()
-    if not (path / MODEL_FILE).is_file() or (kind := model_kind(path)) not in ("prvnet", "baseline"):
-        return None
-    view, description = _read(path, None)[0], read_model(path, kind)[0]
-    with reading(path, "model"):
-        return view.grid if view else Grid.angle_delay(description["antennas"], description["taps"])
+def placement_of(path: Path, header: ModelHeader | None) -> Placement:
+    """That of a stored network of matrices, from its file's header. Keras weights have none."""
+    if header is None:
+        return Placement(Grid.angle_delay(), published=True)
+    with reading(path / MODEL_FILE, "model"):
+        if "view" not in header.extras:
+            return Placement(Grid.angle_delay(header.description["antennas"], header.description["taps"]))
+        notes = json.loads(str(header.extras["view"]))
+        view = View(Grid.from_json(notes["grid"]), notes["rank"], notes["taps"])
+        return Placement(view.grid, view, _entropy_model(header.extras) if notes["bits"] else None, notes["bits"])
 
 
 def _bare(decoded: Channels | Precoders) -> Any:
@@ -139,20 +154,23 @@ def _save(save: Callable[[Path], None], folder: Path, view: View, entropy: Any, 
         Path(scratch, MODEL_FILE).replace(folder / MODEL_FILE)
 
 
-def _read(folder: Path, size: int | None) -> tuple[View | None, EntropyModel | None, int | None]:
-    with reading(folder / MODEL_FILE, "model"), open_npz(folder / MODEL_FILE, MAX_MODEL_BYTES) as stored:
-        if f"{EXTRA}view" not in stored:
-            return None, None, None
-        notes = json.loads(str(stored[f"{EXTRA}view"]))
-        view = View(Grid.from_json(notes["grid"]), notes["rank"], notes["taps"])
-        if not (notes["bits"] and size):
-            return view, None, None
-        model, count = EntropyModel(*(stored[EXTRA + name] for name in EntropyModel._fields)), size * view.layers
-        whole = all(array.dtype.kind == "i" for array in model[:6]) and model.table.min() > 0
-        sized = model.bias.shape == model.slope.shape == model.centre.shape == (count,) == model.neighbours.shape[:1]
-        sums = model.table.shape[1] == LENGTHS and (model.table.sum(axis=1) == TABLE_TOTAL).all()
-        causal = sized and ((model.neighbours >= -1) & (model.neighbours < np.arange(count)[:, None])).all()
-        require(
-            whole and sums and causal and model.weights.shape == model.neighbours.shape, "its entropy model is damaged"
-        )
-        return view, model, notes["bits"]
+def _entropy_model(extras: dict[str, np.ndarray]) -> EntropyModel:
+    model = EntropyModel(*(extras[name] for name in EntropyModel._fields))
+    count, links = model.neighbours.shape
+    shapes = (
+        (count, links),
+        (count, links),
+        (count,),
+        (count,),
+        (len(model.table), LENGTHS),
+        (model.steps.size,),
+        (count,),
+        (),
+    )
+    kinds = "".join(array.dtype.kind for array in model)
+    require(tuple(array.shape for array in model) == shapes and kinds == "iiiiiiff", DAMAGED)
+    require(model.table.min() > 0 and (model.table.sum(axis=1) == TABLE_TOTAL).all(), DAMAGED)
+    require(((model.neighbours >= -1) & (model.neighbours < np.arange(count)[:, None])).all(), DAMAGED)
+    require(model.steps.min() >= 0 and model.steps.max() < STEPS and model.steps.size <= STEPS, DAMAGED)
+    require(np.isfinite(model.centre).all() and 0 < model.unit < np.inf, DAMAGED)
+    return model

@@ -6,8 +6,7 @@
 These names are imported on first use, so that a command's help needs no JAX.
 """
 
-from pkgutil import resolve_name
-from typing import Any
+from chanlab_common.registry import lazy_names
 
 _HOMES = {
     "fit": "pooled_training:fit",
@@ -20,13 +19,4 @@ _HOMES = {
     "Schema": "logs.schema:Schema",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'tsforecast' has no attribute {name!r}")
-    return resolve_name(f"tsforecast.{_HOMES[name]}")
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -12,7 +12,7 @@ from jax import Array
 
 from chanlab_common.errors import require
 from chanlab_common.storage.export import Program
-from chanlab_common.storage.model_files import model_kind
+from chanlab_common.storage.model_files import read_header
 from csifb.baselines import autoencoder, transformer
 from csifb.baselines.transformer_tokens import unit
 from csifb.domains import to_planes
@@ -29,7 +29,7 @@ Programs = dict[str, Program]
 def programs_of(source: str, batch: int, bits: int | None, rank: int | None) -> Programs:
     """From a run folder, CsiNet's Keras `.h5`, or "pretrained" for the shipped forecaster."""
     path, shipped = Path(source), source == forecaster_store.PRETRAINED
-    kind = "forecaster" if shipped else "baseline" if path.suffix == ".h5" else model_kind(path)
+    kind = "forecaster" if shipped else "baseline" if path.suffix == ".h5" else read_header(path).kind
     if kind == transformer.KIND:
         require(bits, "the transformer needs `bits`, the length of a report")
         return _transformer(transformer.load_model(path), batch, bits or 0, 1 if rank is None else rank)

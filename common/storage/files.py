@@ -3,13 +3,10 @@
 import json
 import os
 import tempfile
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from chanlab_common.errors import require
 
@@ -33,14 +30,6 @@ def write_json(path: Path, content: Any) -> None:
     """Write indented JSON atomically. Paths and other unknown types are written as text."""
     with atomic_path(path) as scratch:
         scratch.write_text(json.dumps(content, indent=2, default=str) + "\n", encoding="utf-8")
-
-
-def open_npz(path: Path, max_bytes: int, advice: str = "") -> Any:
-    """`np.load` without pickles, once the archive is known to unpack to at most `max_bytes`."""
-    with zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-    require(size <= max_bytes, f"it unpacks to over {max_bytes >> 30} GiB{advice}")
-    return np.load(path, allow_pickle=False)
 
 
 def check_output(path: Path, overwrite: bool, source: Path | None = None) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import struct
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from chanlab_common.errors import require
+from chanlab_common.storage.archives import open_archive, read_member
 from chanlab_common.storage.files import atomic_path
 from csifb.channel_files.mat_tags import numeric_sizes
 
@@ -47,41 +47,23 @@ def read_npy(path: Path) -> tuple[np.ndarray, dict[str, Any]]:
     with path.open("rb") as file:
         file.seek(array.offset + array.nbytes)
         rest = file.read(MAX_NOTE_BYTES)
-    return array, dict(json.loads(rest.removeprefix(NOTE_MARK))) if rest.startswith(NOTE_MARK) else {}
+    require(not rest or rest.startswith(NOTE_MARK), "more follows its array: it is damaged, or holds several arrays")
+    return array, dict(json.loads(rest.removeprefix(NOTE_MARK))) if rest else {}
 
 
 def _read_npz(path: Path) -> dict[str, Any]:
-    with zipfile.ZipFile(path) as archive:
-        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+    with open_archive(path) as (archive, members):
         length = path.stat().st_size
-        mapped = [
-            m for m in members if m.compress_type == zipfile.ZIP_STORED and MAPPED_FROM_BYTES < m.file_size < length
-        ]
-        loaded = sum(member.file_size for member in members if member not in mapped)
+        mapped = {
+            name: member.compress_type == zipfile.ZIP_STORED and MAPPED_FROM_BYTES < member.file_size < length
+            for name, member in members.items()
+        }
+        loaded = sum(member.file_size for name, member in members.items() if not mapped[name])
         require(loaded <= MAX_LOADED_BYTES, f"it unpacks to over {MAX_LOADED_BYTES >> 30} GiB{ADVICE}")
-        arrays = {member.filename[:-4]: _read_member(path, archive, member, member in mapped) for member in members}
+        arrays = {name: read_member(archive, member, mapped[name]) for name, member in members.items()}
     numeric = {name: array for name, array in arrays.items() if array is not None}
     require(numeric or not arrays, "it holds only Python objects, which are never unpickled")
     return numeric
-
-
-def _read_member(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo, mapped: bool) -> Any:
-    formats = np.lib.format
-    with archive.open(member) as file:
-        read_header = (
-            formats.read_array_header_1_0 if formats.read_magic(file)[0] == 1 else formats.read_array_header_2_0
-        )
-        shape, fortran, dtype = read_header(file)
-        start = file.tell()
-        if dtype.hasobject:
-            return None
-        require(start + math.prod(shape) * dtype.itemsize <= member.file_size, f"its {member.filename} is cut short")
-        if not mapped:
-            file.seek(0)
-            return formats.read_array(file, allow_pickle=False)
-    # A member's data follows 30 bytes of header, which end with the lengths of a name and an extra field.
-    lengths = struct.unpack("<HH", np.fromfile(path, np.uint8, 4, offset=member.header_offset + 26).tobytes())
-    return np.memmap(path, dtype, "r", member.header_offset + 30 + sum(lengths) + start, shape, "F" if fortran else "C")
 
 
 def _read_mat(path: Path) -> dict[str, Any]:

@@ -69,12 +69,12 @@ def test_files_past_each_limit_are_refused_in_little_memory(tmp_path):
 import json, resource
 from pathlib import Path
 from chanlab_common.errors import InputError
-from chanlab_common.storage.model_files import model_kind
+from chanlab_common.storage.model_files import read_header
 from csifb.bits.bitstream import read_stream
 from csifb.channel_files import read_channels
 from tsforecast.logs.sources import read_logs
 
-readers = {{".csv": read_logs, ".zip": read_logs, ".csi": read_stream, "": model_kind}}
+readers = {{".csv": read_logs, ".zip": read_logs, ".csi": read_stream, "": read_header}}
 used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**28,) * 2)
 for path in map(Path, {list(expected)}):

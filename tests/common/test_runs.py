@@ -200,7 +200,7 @@ def test_models_are_never_unpickled(tmp_path):
         header=json.dumps({"format_version": 1, "kind": "prvnet"}),
         weights=np.array([{}], object),
     )
-    with pytest.raises(InputError, match="allow_pickle"):
+    with pytest.raises(InputError, match="never unpickled"):
         read_model(tmp_path, "prvnet")
 
 
