@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -83,8 +84,10 @@ def train_pooled(
     unseen = tuple(name for name in KNOWN if np.isnan(earlier[:, pool.schema.index(name)]).all() and name != task.name)
     inputs = tuple(name for name in task.inputs if name not in (*KNOWN, task.name))
     start = shipped.redesigned(transforms=task.transforms, cnn=task.cnn, inputs=inputs, unseen=unseen, trained=True)
-    held_out = examples_at(start.design, pool, _thinned([split.held_out for split in splits]))
-    train = examples_at(start.design, pool, _thinned([split.train for split in splits]))
+    held_out_points = _thinned([split.held_out for split in splits])
+    examples = examples_at(start.design, pool, [*held_out_points, *_thinned([split.train for split in splits])])
+    count = sum(len(points.end) for points in held_out_points)
+    held_out, train = picked(examples, np.s_[:count]), picked(examples, np.s_[count:])
 
     key = jax.random.key(task.seed)
     fresh = jax.jit(start.design.network.init, static_argnums=1)(key, len(inputs))
@@ -99,7 +102,7 @@ def train_pooled(
     steps, indices = training_steps(task, len(train.change)), shuffled_indices(len(train.change), BATCH_SIZE, task.seed)
     powers = [_by_horizon(sizes.astype(float) ** 2, train.horizon) for sizes in (train.change, train.inputs.unit)]
     trained = training.fit(
-        Partial(_loss(start.design.network._replace(dropout=DROPOUT)), np.array(powers, np.float32)),
+        Partial(_loss(replace(start.design.network, dropout=DROPOUT)), np.array(powers, np.float32)),
         with_traced(_optimizer, steps),
         start.variables,
         lambda step: picked(train, indices(step)),
@@ -148,7 +151,7 @@ def _mean_changes(model: Model, examples: Examples) -> np.ndarray:
     return map_chunks(apply, examples.inputs, size=BATCH_SIZE, exact=True).astype(float)
 
 
-@partial(jax.jit, static_argnums=0)
+@jax.jit
 def _mean_change(network: Network, variables: Variables, inputs: Features) -> Array:
     return mean_change(network.apply(variables, inputs), inputs)
 

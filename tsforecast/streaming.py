@@ -14,15 +14,10 @@ from jax.typing import ArrayLike
 from tsforecast.distribution import Distribution, unknown
 from tsforecast.forecast import Forecast
 from tsforecast.pooled import forecasting, windowed
+from tsforecast.pooled.blocks import block_jit, blocks_of
 from tsforecast.pooled.features import column_order
 from tsforecast.pooled.head import COMPONENTS
 from tsforecast.pooled.model import Design, Model
-
-BLOCK = 256
-# These compile a block five times sooner, and later versions of XLA no longer have them.
-_OLDER_EMITTERS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ <= (0, 10, 2) else {}
-block_jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0, **_OLDER_EMITTERS})
-"""Outside the matrix products, a block is many small operations, whose optimisation costs more than it saves."""
 
 
 class State(NamedTuple):
@@ -52,19 +47,15 @@ def step(state: State, row: ArrayLike | Mapping[str, ArrayLike]) -> tuple[State,
     return State(state.model, memory, distribution), result
 
 
-def forecast_blocks(model: Model, rows: np.ndarray) -> Iterator[tuple[Forecast, Distribution]]:
-    """The (row, horizon) forecasts made at each of a log's (row, field) rows, `BLOCK` rows at a time."""
-    memory, advance = init(model).memory, _advancing(model, _BLOCK_PROGRAMS)
+def forecast_blocks(model: Model, rows: np.ndarray, job_rows: int = 0) -> Iterator[tuple[Forecast, Distribution]]:
+    """The (row, horizon) forecasts made at each of a log's (row, field) rows, a block at a time.
+
+    `job_rows` counts the rows of all the logs to come, by which `block_jit` chooses how to compile.
+    """
+    memory, advance = init(model).memory, _advancing(model, partial(block_jit, rows=max(job_rows, len(rows))))
     for block, real in blocks_of(rows):
         memory, results = advance(memory, block)
         yield jax.tree.map(lambda leaf, real=real: np.asarray(leaf)[:real], results)
-
-
-def blocks_of(rows: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
-    """Blocks of one shape, so that one program serves all, each with the number of its rows that are not padding."""
-    for start in range(0, len(rows), BLOCK):
-        part = rows[start : start + BLOCK]
-        yield np.pad(part, ((0, BLOCK - len(part)), (0, 0)), constant_values=np.nan), len(part)
 
 
 def arranged(design: Design, rows: Any) -> Any:
@@ -73,14 +64,13 @@ def arranged(design: Design, rows: Any) -> Any:
     return (rows + hiding)[:, column_order(design.schema, design.target, design.inputs)]
 
 
-_BLOCK_PROGRAMS = block_jit(forecasting.advance, static_argnums=0), block_jit(windowed.advance)
-
-
-def _advancing(model: Model, programs: tuple[Callable[..., Any], Callable[..., Any]]) -> Callable[[Any, Any], Any]:
+def _advancing(model: Model, jit: Callable[[Any], Any] = lambda function: function) -> Callable[[Any, Any], Any]:
     if isinstance(model.variables, windowed.Model):
-        return partial(programs[1], model.variables)
+        return partial(jit(windowed.advance), model.variables)
     design = model.design
-    advance = partial(programs[0], design.network, model.variables, model.blend, forecasting.aim_of(design))
+    advance = partial(
+        jit(forecasting.advance), design.network, model.variables, model.blend, forecasting.aim_of(design)
+    )
     return lambda memory, rows: advance(memory, arranged(design, rows))
 
 
@@ -88,6 +78,5 @@ def _advancing(model: Model, programs: tuple[Callable[..., Any], Callable[..., A
 def _step(model: Model, memory: Any, row: Array) -> Any:
     names = model.design.schema.names
     chex.assert_shape(jnp.asarray(row), (len(names),), custom_message=f"a row holds {names}", exception_type=ValueError)
-    advance = _advancing(model, (forecasting.advance, windowed.advance))
-    memory, results = advance(memory, jnp.asarray(row, jnp.float32)[None])
+    memory, results = _advancing(model)(memory, jnp.asarray(row, jnp.float32)[None])
     return memory, jax.tree.map(lambda leaf: leaf[0] if leaf.shape[1] > 1 else leaf[0, 0], results)

@@ -29,7 +29,7 @@ def forecast_rows(model: Model, pool: Pool, progress: Progress = no_progress) ->
     """The (position, horizon) forecasts made at every row of the pool. Each log starts afresh."""
     model, parts, done = jax.device_put(model), [], 0
     for log in pool.logs:
-        for part in forecast_blocks(model, log.select(model.design.schema)):
+        for part in forecast_blocks(model, log.select(model.design.schema), len(pool.values)):
             parts.append(part)
             done += len(part[0].forecast)
             progress(done, len(pool.values))

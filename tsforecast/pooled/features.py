@@ -71,6 +71,7 @@ def jump_sizes(tracker: Tracker) -> Array:
     return jnp.sqrt(jnp.where(tracker.counts[1] > 0, tracker.jumps[0], guess) + _TINY)
 
 
+@jax.jit  # `vmap` traces one flat program far sooner than it does each of these operations
 def features(tracker: Tracker, quantity: Quantity, ahead: Array) -> Features:
     """The inputs for a forecast of this many rows ahead."""
     average = dict(zip(AVERAGES, tracker.averages, strict=True))

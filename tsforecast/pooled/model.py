@@ -18,8 +18,10 @@ from tsforecast.pooled.head import OUTPUTS
 from tsforecast.windows import WINDOW
 
 
-class Network(NamedTuple):
-    """All that the compiled programs depend on."""
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Network:
+    """All that the compiled programs depend on. It is static under `jit`."""
 
     transforms: tuple[str, ...] = ()
     cnn: str = "compact"
