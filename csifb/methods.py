@@ -73,6 +73,17 @@ class Job(NamedTuple):
         return Goal(bool(self.rank), self.bits and (self.bits - self.view.place_bits) / self.view.layers)
 
 
+class Explanation(NamedTuple):
+    """What reports say, for someone who checks a decoder of their own."""
+
+    derived: dict[str, Any]
+    """What follows from the configuration alone."""
+    symbols: dict[str, Any]
+    """(sample, time, ...) whole numbers, by name."""
+    model: dict[str, Any] | None = None
+    """All that was learned."""
+
+
 class Fitted(NamedTuple):
     """What a `Method` gives: a codec that is ready to use, and the facts about it."""
 
@@ -97,6 +108,8 @@ class Fitted(NamedTuple):
     histories: Mapping[str, list[dict[str, float]]] = MappingProxyType({})
     figures: Mapping[str, Any] = MappingProxyType({})
     """Further results of a training, with a "remark" in words."""
+    explain: Callable[[Any], Explanation] | None = None
+    """Parses (sample, time, bit) reports, for `csifb.conformance`."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from chanlab_commands.csi.codec_options import Decode, Encode, Link
+from chanlab_commands.csi.codec_options import Decode, Encode, Link, Vectors
 from chanlab_commands.csi.scoring import described
 from chanlab_commands.terminal import progress_bar, say
 from chanlab_common.batches import map_blocks
@@ -20,6 +20,7 @@ from csifb.channel_files.writing import check_channel_output, write_channels
 from csifb.channels import Channels, Grid, Precoders
 from csifb.codec import Codec
 from csifb.codeword_files import read_codewords, write_codewords
+from csifb.conformance import write_vectors
 from csifb.domains import normalise
 from csifb.evaluation import score
 from csifb.methods import METHODS, Fitted, Job, Source, source_of
@@ -61,7 +62,7 @@ def decode_file(options: Decode) -> None:
     for name, value in stated.items():
         given = getattr(options, name)
         require(given in (None, value) or value is None, f"{options.source} has {value} {name}; `{name}` says {given}")
-    fitted = decoder_of(options, source, header, reports.shape[-1], in_bits)
+    fitted = _decoder(options, source, header, reports.shape[-1], in_bits)
     each = fitted.rank * grid.panel.ports * grid.subbands if fitted.rank else math.prod(grid.shape)
     check_channel_output(options.out, math.prod(reports.shape[:-1]) * each)
     with progress_bar("decoding") as progress:
@@ -70,6 +71,17 @@ def decode_file(options: Decode) -> None:
     write_channels(options.out, estimates, settings.get("ahead", 0))
     kind = "precoders" if isinstance(estimates, Precoders) else "channels"
     say(f"Wrote {len(estimates):,} samples of {kind}, shape {estimates.shape}, to {options.out}")
+
+
+def vectors_file(options: Vectors) -> None:
+    check_output(options.out, options.overwrite, options.source)
+    require(options.out.suffix.lower() == ".json", f"{options.out}: vectors are written as .json")
+    require(options.samples > 0, f"`samples` must be positive, not {options.samples}")
+    header, reports = read_stream(options.source)
+    reports = reports.reshape(len(reports), -1, reports.shape[-1])[: options.samples]
+    fitted = _decoder(options, source_of(options.model), header, reports.shape[-1])
+    written = write_vectors(options.out, header, fitted, reports)
+    say(f"Wrote {math.prod(reports.shape[:-1]):,} reports of {header.method} to {' and '.join(map(str, written))}")
 
 
 def link_file(options: Link) -> None:
@@ -124,7 +136,7 @@ def _model_id(fitted: Fitted) -> bytes:
     return fitted.model_id[:MODEL_ID_BYTES].ljust(MODEL_ID_BYTES, b"\0")
 
 
-def decoder_of(options: Decode, source: Source, header: Header, size: int, in_bits: bool = True) -> Fitted:
+def _decoder(options: Decode | Vectors, source: Source, header: Header, size: int, in_bits: bool = True) -> Fitted:
     """The model, once it is known to be the one that wrote these reports of `size` bits or numbers."""
     needed = f"the {header.method} model that wrote it ({header.model_id.hex()[:12]})" if any(header.model_id) else None
     wrong = f"wrong model: {options.source} needs {needed or f'`model` {header.method}'}, not {options.model}"

@@ -66,6 +66,20 @@ class Decode:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Vectors:
+    """A bitstream of beams or etype2 to conformance vectors: each report with its symbols and precoders, as JSON."""
+
+    source: Positional[Path]
+    out: Positional[Path]
+    model: str
+    """beams, a folder of train-codec, or etype2."""
+    samples: int = 16
+    """Write the reports of this many samples, from the first."""
+    overwrite: bool = False
+    """Replace the output if it exists."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Link(Coding):
     """Send channels as PAM symbols with a CRC over a noisy link, and score what arrives."""
 

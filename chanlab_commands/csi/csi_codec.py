@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from tyro.conf import subcommand
 
 from chanlab_commands.cli import run_command
-from chanlab_commands.csi.codec_options import Decode, Encode, Export, Link, Score
+from chanlab_commands.csi.codec_options import Decode, Encode, Export, Link, Score, Vectors
 
 Options = (
     Annotated[Encode, subcommand("encode")]
@@ -14,6 +14,7 @@ Options = (
     | Annotated[Link, subcommand("link")]
     | Annotated[Score, subcommand("score")]
     | Annotated[Export, subcommand("export")]
+    | Annotated[Vectors, subcommand("vectors")]
 )
 JOBS = {
     Encode: "codec_jobs:encode_file",
@@ -21,6 +22,7 @@ JOBS = {
     Link: "codec_jobs:link_file",
     Score: "scoring:score_files",
     Export: "export:export_model",
+    Vectors: "codec_jobs:vectors_file",
 }
 
 

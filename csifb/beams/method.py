@@ -4,13 +4,17 @@ from functools import partial
 from pathlib import Path
 
 import jax
+import numpy as np
 
 from chanlab_common.errors import require
 from chanlab_common.storage.model_files import MODEL_FILE
+from csifb.beams.coder import coder_of
+from csifb.beams.context import parts
 from csifb.beams.prior import Prior
-from csifb.beams.store import load_prior, prior_id, save_prior
-from csifb.methods import Fitted, Job
-from csifb.temporal.memory import REFRESH, memory_codec
+from csifb.beams.store import contents, load_prior, prior_id, save_prior
+from csifb.channels import Grid
+from csifb.methods import Explanation, Fitted, Job
+from csifb.temporal.memory import REFRESH, memory_codec, stream_codec
 
 TABLE_BITS = 111
 """For a table, which asks for each of its budgets later."""
@@ -49,4 +53,23 @@ def _fitted(prior: Prior, job: Job, budget: str) -> Fitted:
         model_id=prior_id(prior),
         rank=rank,
         settings={"refresh": refresh},
+        explain=partial(_explain, prior, job.view.grid, rank, refresh),
     )
+
+
+def _explain(prior: Prior, grid: Grid, rank: int, refresh: int, reports: np.ndarray) -> Explanation:
+    bits, panel = reports.shape[-1], grid.panel
+    steps = stream_codec(prior, grid, bits, rank, refresh)
+    state, read = steps.init(len(reports)), []
+    for snapshot in reports.swapaxes(0, 1):
+        state, _ = steps.decode(state, snapshot)
+        read.append(state.last)
+    header, cells = (np.stack(field, axis=1) for field in zip(*read, strict=True))
+    real, imag = parts(cells)
+    symbols = {"mode": header[..., 0], "frame": header[..., 1:], "sizes": cells & 15, "real": real, "imag": imag}
+    shape = rank, panel.polarisations, panel.columns, panel.rows, grid.subbands
+    order = np.column_stack(np.unravel_index(coder_of(prior, grid, bits, rank).layout.positions, shape))
+    description, arrays = contents(prior)
+    if prior.site:
+        arrays["ports"] = np.stack([prior.site.ports.real, prior.site.ports.imag], axis=-1)
+    return Explanation({"order": order}, symbols, description | arrays)

@@ -34,12 +34,12 @@ def load_prior(folder: Path | str | None = None) -> Prior:
 
 def save_prior(folder: Path | str, prior: Prior) -> None:
     Path(folder).mkdir(parents=True, exist_ok=True)
-    write_model(Path(folder), KIND, *_contents(prior))
+    write_model(Path(folder), KIND, *contents(prior))
 
 
 def prior_id(prior: Prior) -> bytes:
     """16 bytes of a SHA-256 of all that the prior holds."""
-    description, arrays = _contents(prior)
+    description, arrays = contents(prior)
     return bytes.fromhex(fingerprint(bytearray(json.dumps(description), "ascii"), *jax.tree.leaves(arrays)))[:16]
 
 
@@ -48,7 +48,8 @@ def shipped_folder(identity: bytes) -> Path | None:
     return next((folder for folder in SHIPPED if prior_id(load_prior(folder)) == identity), None)
 
 
-def _contents(prior: Prior) -> tuple[dict[str, Any], dict[str, Any]]:
+def contents(prior: Prior) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The description and the arrays of its file."""
     site, arrays = prior.site, {name: getattr(prior, name) for name in Prior._fields[:-1]}
     description = {"syntax": SYNTAX, "site": site and str(site.panel), "steered": site is None or bool(site.steered)}
     return description, jax.device_get(arrays | ({"ports": site.ports} if site else {}))
