@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -13,6 +14,9 @@ from chanlab_commands.csi.csi_codec import main as codec
 from chanlab_commands.csi.train_baseline import main as train_baseline
 from chanlab_commands.csi.train_prvnet import main as train
 from chanlab_common.errors import InputError
+from chanlab_common.storage.checkpoints import variables_at
+from csifb.baselines.autoencoder import random_variables
+from csifb.baselines.networks import CsiNet
 from csifb.bits.bitstream import read_stream
 from csifb.evaluation import score
 from csifb.prvnet.store import load_model
@@ -119,28 +123,32 @@ def test_bad_input_with_overwrite_keeps_the_earlier_run(finished, refused):
     assert (run / "model.npz").exists() and (run / "metrics.json").exists()
 
 
-def test_an_unfinished_run_of_version_0_1_goes_on_to_its_result(stored, tmp_path, refused):
-    shutil.copytree(stored / "unfinished-0.1", tmp_path / "run")
+@pytest.mark.parametrize(
+    ("version", "main", "own", "other", "slack"),
+    [("0.1", train, "--blocks 0 1", "--no-variational", 0), ("0.2", train_baseline, "", "--seed 1", 1e-4)],
+    ids=["0.1", "0.2"],
+)
+def test_a_released_versions_unfinished_run_goes_on_to_its_result(
+    stored, tmp_path, refused, version, main, own, other, slack
+):
+    shutil.copytree(stored / f"unfinished-{version}", tmp_path, dirs_exist_ok=True)
     arguments = [
-        "--steps",
-        "8",
-        "--batch-size",
-        "8",
-        "--blocks",
-        "0",
-        "1",
-        "--antennas",
-        "4",
-        "--taps",
-        "4",
-        "--samples",
-        "64",
-        "16",
-        "16",
-        "--out",
+        *f"--steps 8 --batch-size 8 --antennas 4 --taps 4 --samples 64 16 16 {own} --out".split(),
+        str(tmp_path),
     ]
-    assert "other settings (variational)" in refused(train, "--no-variational", *arguments, tmp_path / "run")
-    train([*arguments, str(tmp_path / "run")])
-    history = json.loads((tmp_path / "run/metrics.json").read_text())["history"]["training"]
-    expected = json.loads((stored / "unfinished-0.1-history.json").read_text())
-    assert history[:4] == expected[:4] and history[-1] == pytest.approx(expected[-1], rel=1e-3)
+    changed = other.split()[0].removeprefix("--").removeprefix("no-")
+    assert f"other settings ({changed})" in refused(main, *other.split(), *arguments)
+    main(arguments)
+    history = json.loads((tmp_path / "metrics.json").read_text())["history"]["training"]
+    expected = json.loads((stored / f"unfinished-{version}-history.json").read_text())
+    assert history[:4] == expected[:4] and history[-1] == pytest.approx(expected[-1], rel=1e-3, abs=slack)
+
+
+def test_a_checkpoint_of_version_0_2_takes_its_names_from_a_like_network(stored):
+    checkpoints = stored / "unfinished-0.2/checkpoints"
+    with pytest.raises(InputError, match="stored no names"):
+        variables_at(checkpoints, 4)
+    like = jax.eval_shape(lambda: random_variables(jax.random.key(0), CsiNet(4, 4, 8)))
+    assert variables_at(checkpoints, 4, like)["params"]["conv2d_1"]["kernel"][1, 1] == pytest.approx(
+        np.eye(2), abs=0.01
+    )
