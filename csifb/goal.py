@@ -24,9 +24,8 @@ class Goal(NamedTuple):
         """Each (..., row, column) matrix's relative error, or for precoders, 1 - SGCS."""
         if not self.precoders:
             return relative_error(normalise(matrices), estimates)
-        to_subbands = np.fft.fft(np.eye(matrices.shape[-1])).astype(
-            np.complex64
-        )  # beams keep inner products as they are
+        # Beams keep inner products as they are, so only the taps need transforming.
+        to_subbands = np.fft.fft(np.eye(matrices.shape[-1])).astype(np.complex64)
         return 1 - sgcs(matrices @ to_subbands, estimates @ to_subbands)
 
     def error(self, matrices: Any, estimates: Any) -> Any:

@@ -108,6 +108,8 @@ class Fitted(NamedTuple):
     histories: Mapping[str, list[dict[str, float]]] = MappingProxyType({})
     figures: Mapping[str, Any] = MappingProxyType({})
     """Further results of a training, with a "remark" in words."""
+    encoder_macs: Callable[[int | None], int] | None = None
+    """The encoder's own, given a report's bits, if it is in bits. Finding the eigenvectors is left out."""
     explain: Callable[[Any], Explanation] | None = None
     """Parses (sample, time, bit) reports, for `csifb.conformance`."""
 

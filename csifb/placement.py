@@ -64,6 +64,7 @@ def fit_on_grid(fit: Callable[[Any], Any], job: Any) -> Any:
     return fitted._replace(
         codec=on_grid(layered, view) if job.bits is None else in_bits(job.bits),
         macs=fitted.macs and fitted.macs * view.layers,
+        encoder_macs=fitted.encoder_macs and (lambda bits: fitted.encoder_macs(bits) * view.layers),
         in_bits=in_bits,
         save=fitted.save and save,
         rank=view.rank,

@@ -10,6 +10,7 @@ from chanlab_common.errors import require
 from chanlab_common.storage.model_files import MODEL_FILE
 from csifb.beams.coder import coder_of
 from csifb.beams.context import parts
+from csifb.beams.operations import encoder_macs
 from csifb.beams.prior import Prior
 from csifb.beams.store import contents, load_prior, prior_id, save_prior
 from csifb.channels import Grid
@@ -53,6 +54,7 @@ def _fitted(prior: Prior, job: Job, budget: str) -> Fitted:
         model_id=prior_id(prior),
         rank=rank,
         settings={"refresh": refresh},
+        encoder_macs=lambda bits: encoder_macs(coder_of(prior, job.view.grid, bits or TABLE_BITS, rank)),
         explain=partial(_explain, prior, job.view.grid, rank, refresh),
     )
 

@@ -41,6 +41,15 @@ def search(targets: np.ndarray, layout: Layout) -> Report:
     return Report(rotation[reports, beam_set], beams[reports, beam_set], *fields)
 
 
+def search_macs(layout: Layout) -> int:
+    """The real multiply-accumulates in `search`'s matrix products for one report: to beams, and to taps and back."""
+    basis, positions = rotated_beams(layout.array), layout.intervals * layout.subbands
+    beam_sets = min(BEAM_SETS, len(basis) * min(2, layout.array.elements - layout.beams + 1))
+    rounds = beam_sets * (ANCHORS + RAMPS) * OPENING_ROUNDS + sum(count * rounds for count, rounds in HEATS)
+    transforms = 2 * rounds + HEATS[-1][0] * (1 + 2 * (ROUNDING_STAGES + 1))
+    return 4 * 2 * layout.rank * positions * (basis.size + transforms * layout.beams * positions)
+
+
 def _beam_sets(targets: np.ndarray, layout: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rotations and beams that hold most energy, and the targets in those beams."""
     basis, count, elements, size = rotated_beams(layout.array), layout.beams, layout.array.elements, len(targets)
@@ -78,9 +87,8 @@ def _opening(rows: np.ndarray, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
     chosen = report, beam_set, layer, order
     fitted = fitted[chosen].reshape(len(rows), -1, layout.rank, *rows.shape[-2:])
     # At equal energy, the layers share out their coefficients as `_merit` would have it.
-    return fitted / np.sqrt(_energy(fitted).mean(axis=-1, keepdims=True)), score[chosen].sum(axis=-1).reshape(
-        len(rows), -1
-    )
+    fitted /= np.sqrt(_energy(fitted).mean(axis=-1, keepdims=True))
+    return fitted, score[chosen].sum(axis=-1).reshape(len(rows), -1)
 
 
 def _climb(rows: np.ndarray, fitted: np.ndarray) -> np.ndarray:

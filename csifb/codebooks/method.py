@@ -9,7 +9,8 @@ from chanlab_common.errors import require
 from csifb.codebooks.etype2 import etype2_codec
 from csifb.codebooks.etype2_layout import Layout, layout_of
 from csifb.codebooks.etype2_report import read_reports
-from csifb.codebooks.type1 import type1_codec
+from csifb.codebooks.etype2_search import search_macs
+from csifb.codebooks.type1 import type1_codec, type1_macs
 from csifb.codec import Codec, over_rows
 from csifb.methods import Explanation, Fitted, Job
 
@@ -18,11 +19,14 @@ def etype2(job: Job) -> Fitted:
     grid, settings = job.view.grid, asdict(job.options)
     fitted = _fitted(etype2_codec(grid, rank=job.view.layers, **settings), job)
     layout = layout_of(grid, rank=job.view.layers, **settings)
-    return fitted._replace(settings=settings, explain=partial(_explain, layout))
+    return fitted._replace(
+        settings=settings, encoder_macs=lambda bits: search_macs(layout), explain=partial(_explain, layout)
+    )
 
 
 def type1(job: Job) -> Fitted:
-    return _fitted(type1_codec(job.view.grid, job.view.layers), job)
+    grid, rank = job.view.grid, job.view.layers
+    return _fitted(type1_codec(grid, rank), job)._replace(encoder_macs=lambda bits: type1_macs(grid, rank))
 
 
 def _fitted(codec: Codec, job: Job) -> Fitted:

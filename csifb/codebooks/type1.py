@@ -53,6 +53,11 @@ def type1_codec(grid: Grid, rank: int = 1, *, progress: Progress = no_progress) 
     return codebook_codec(search, look_up, grid, rank, bits, progress)
 
 
+def type1_macs(grid: Grid, rank: int) -> int:
+    """The real multiply-accumulates of trying every entry on every subband."""
+    return 4 * type1_precoders(Array.of(grid.panel), rank).size * grid.subbands
+
+
 def type1_precoders(array: Array, rank: int) -> np.ndarray:
     """(i11, i12, i13, i2, layer, port) unit vectors: Tables 5.2.2.2.1-5 to 8."""
     steps = array.oversampling
