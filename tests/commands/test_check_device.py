@@ -2,10 +2,9 @@ import jax
 import numpy as np
 import pytest
 
-from chanlab_commands import device_checks
 from chanlab_commands.check_device import main
-from chanlab_commands.device_checks import Check, Measured, report
-from chanlab_common.errors import InputError
+from chanlab_commands.device_checks import BITS, Trials, exchanges
+from chanlab_commands.device_comparison import Measured, Plan, misread, report
 from csifb.cost2100 import draw_channel
 from csifb.prvnet.objective import objective
 from csifb.prvnet.store import load_model
@@ -31,15 +30,20 @@ def test_no_product_of_a_draw_or_a_reconstruction_is_left_to_a_gpus_reduced_prec
     assert len(found) > 30 and not reduced
 
 
-@pytest.mark.parametrize("figure", [-29.0, np.nan])
-def test_a_device_that_differs_fails_the_check(figure):
-    cpu = {"fit": Measured(-30.0, 1, 1, 0.3)}
-    report({"fit": Measured(-29.9, 1, 1, 0.3)}, cpu)
-    with pytest.raises(InputError, match="disagree on fit"):
-        report({"fit": Measured(figure, 1, 1, 0.3)}, cpu)
+@pytest.mark.parametrize(("figure", "apart"), [(-29.9, []), (-29.0, ["prvnet"]), (np.nan, ["prvnet"])])
+def test_a_device_that_differs_fails_the_check(figure, apart):
+    assert report(Plan(64, 0), {"prvnet": Measured(figure, 1, 1)}, {"prvnet": Measured(-30.0, 1, 1)}) == apart
 
 
-def test_on_a_cpu_the_command_claims_no_comparison(monkeypatch, capsys):
-    monkeypatch.setattr(device_checks, "checks", lambda samples, seed: {"fit": Check(lambda: -30.0, 0.3)})
-    main([])
-    assert "nothing was compared" in capsys.readouterr().out
+def test_one_symbol_that_another_device_reads_otherwise_is_counted(random):
+    plan, reports = Plan(64, 0), random.integers(2, size=(3, 2, BITS))
+    symbols = exchanges(Trials(64, 0))["beams"].read(reports)
+    assert misread(plan, {"beams": (reports, symbols)}) == {"beams": 0}
+    symbols[1, -1] += 1
+    assert misread(plan, {"beams": (reports, symbols)}) == {"beams": 1}
+
+
+def test_on_a_cpu_the_command_claims_no_comparison(capsys, refused):
+    main(["--only", "etype2", "--samples", "64"])
+    assert ("nothing was compared" if jax.default_backend() == "cpu" else "agrees") in capsys.readouterr().out
+    assert "--only takes paths-reals" in refused(main, "--only", "magic")
