@@ -15,6 +15,7 @@ from chanlab_common.storage.model_files import fingerprint
 from csifb.channels import Precoders
 from csifb.codec import Codec
 from csifb.datasets import Splits, read_splits
+from csifb.methods import Fitted
 
 TRAIN, VALIDATION, TEST = range(3)
 TIMED_SAMPLES = 64
@@ -89,7 +90,10 @@ class ChannelBench(ABC):
     @property
     def cost_note(self) -> str:
         timed = f" Times are for one report, in a batch of {TIMED_SAMPLES}." * self.study.times
-        return f"macs counts the multiply-accumulates of matrix products and convolutions, both ways.{timed}"
+        return (
+            "macs counts the multiply-accumulates of matrix products and convolutions, in encoder and decoder. "
+            "encoder_macs counts the encoder's, without finding the eigenvectors." + timed
+        )
 
     @cached_property
     def data_key(self) -> Any:
@@ -98,3 +102,9 @@ class ChannelBench(ABC):
         tones = self.files.test_tones
         tested = fingerprint(self.test.values, () if tones is None else tones)
         return [self.counts, self.test.grid.as_json(), self.files.fingerprint(), tested]
+
+
+def sizes_of(fitted: Fitted, bits: int | None = None) -> dict[str, int | None]:
+    """The columns of parameters and operations."""
+    encoder = fitted.encoder_macs(bits) if fitted.encoder_macs else None
+    return {"parameters": fitted.parameters, "macs": fitted.macs, "encoder_macs": encoder}

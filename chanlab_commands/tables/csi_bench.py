@@ -12,7 +12,7 @@ import numpy as np
 
 from chanlab_commands.csi.published import LINK_SNRS_DB, RATIOS
 from chanlab_commands.tables.cells import Cell, Store
-from chanlab_commands.tables.channel_bench import ChannelBench
+from chanlab_commands.tables.channel_bench import ChannelBench, sizes_of
 from chanlab_commands.tables.study import NR_SCENARIOS, Study
 from chanlab_commands.terminal import progress_bar
 from chanlab_common.errors import require
@@ -23,7 +23,7 @@ from csifb.baselines.sensing import GRIDS
 from csifb.channels import Channels, Grid
 from csifb.datasets import benchmark_scenarios, check_simulation, simulate
 from csifb.evaluation import evaluate, is_benchmark
-from csifb.methods import METHODS, Fitted, Job, find_method
+from csifb.methods import METHODS, Fitted, Job, find_method, source_of
 from csifb.options import FileOptions, codeword_size
 from csifb.views import View
 
@@ -174,7 +174,7 @@ class Entry(NamedTuple):
             taps = None if method.works_on == "precoders" else self.bench.study.kept_taps
             job = job._replace(taps=taps, grid=self.bench.grid, stages=progress_bar)
             if "weights" in self.options:
-                return method.stored(Path(self.options["weights"]), job._replace(options={}))
+                return source_of(Path(self.options["weights"])).open(job._replace(options={}))
             return method(job)
 
     def cell(self, measure: Callable[[Bench, Fitted], dict[str, Any]], label: str = "") -> Cell:
@@ -207,5 +207,4 @@ def over_link(bench: Bench, fitted: Fitted) -> dict[str, Any]:
 def quality_and_cost(bench: Bench, fitted: Fitted) -> dict[str, Any]:
     """The scores without noise, the sizes and the times."""
     (figures,) = bench.scores(fitted.codec, precoding=True)
-    sizes = {"parameters": fitted.parameters, "macs": fitted.macs}
-    return figures | sizes | bench.milliseconds(fitted.codec)
+    return figures | sizes_of(fitted) | bench.milliseconds(fitted.codec)

@@ -17,8 +17,8 @@ from csifb.methods import METHODS
 from csifb.options import codeword_size
 
 COLUMNS = {"scenario": "", "ratio": "", "method": "", "nmse_db": ".2f", "quoted_nmse_db": ".2f", "rho": ".4f"}
-COLUMNS |= {"sgcs": ".4f", "parameters": ",.0f", "macs": ",.0f", "encode_ms": ".3f", "decode_ms": ".3f"}
-COLUMNS |= {"budget": "", "note": ""}
+COLUMNS |= {"sgcs": ".4f", "parameters": ",.0f", "macs": ",.0f", "encoder_macs": ",.0f"}
+COLUMNS |= {"encode_ms": ".3f", "decode_ms": ".3f", "budget": "", "note": ""}
 IMPORTED = "csinet, authors' weights"
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from chanlab_commands.tables.cells import Cell, Store
+from chanlab_commands.tables.channel_bench import sizes_of
 from chanlab_commands.tables.nr_bench import NrBench, nr_benches
 from chanlab_commands.tables.study import Study
 from chanlab_commands.tables.writing import Table
@@ -20,10 +21,8 @@ from chanlab_common.storage.model_files import MODEL_FILE, fingerprint
 from csifb.channels import Channels
 from csifb.codebooks.etype2_layout import COMBINATIONS, layout_of
 from csifb.codebooks.etype2_report import payload_bits, used_bits
-from csifb.codec import Codec
 from csifb.evaluation import score, spectral_efficiency
-from csifb.front import load_codec
-from csifb.methods import METHODS, Fitted, Job, find_method, method_of, open_method
+from csifb.methods import METHODS, Fitted, Job, find_method, source_of
 
 DEFAULT_METHODS = ("type1", "etype2", "beams", "beams-site", "transformer", "prvnet", "pca", "paths", "csinet", "crnet")
 PAYLOADS = {1: (62, 111, 168, 279), 2: (113, 207, 319, 539), 3: (100, 187, 299, 527), 4: (111, 207, 319, 567)}
@@ -31,8 +30,8 @@ PAYLOADS = {1: (62, 111, 168, 279), 2: (113, 207, 319, 539), 3: (100, 187, 299, 
 SNR_DB, STREAMS = 10.0, 8
 COLUMNS = {"scenario": "", "rank": ".0f", "method": "", "bits": ".0f", "mean_bits": ".1f", "sgcs": ".4f"}
 COLUMNS |= {"sgcs_margin": ".4f", "single_user": ".3f", "single_user_margin": ".3f", "multi_user": ".3f"}
-COLUMNS |= {"multi_user_margin": ".3f", "parameters": ",.0f", "macs": ",.0f", "encode_ms": ".2f", "decode_ms": ".2f"}
-COLUMNS |= {"budget": "", "note": ""}
+COLUMNS |= {"multi_user_margin": ".3f", "parameters": ",.0f", "macs": ",.0f", "encoder_macs": ",.0f"}
+COLUMNS |= {"encode_ms": ".2f", "decode_ms": ".2f", "budget": "", "note": ""}
 
 
 def table(study: Study, store: Store) -> Table:
@@ -78,9 +77,11 @@ def _cell(bench: NrBench, name: str, rank: int) -> Cell:
     def fit() -> Fitted:
         job = Job(seed=bench.study.seed, options=options, bits=budgets[min(1, len(budgets) - 1)], rank=rank)
         job = job._replace(grid=bench.test.grid, stages=progress_bar)
-        method = method_of(name) if is_folder else find_method(name.removesuffix("-site"))
-        if is_folder or (method.needs == "nothing" and not name.endswith("-site")):
-            return open_method(name, job)[1] if name in METHODS or is_folder else method(job)
+        if is_folder:
+            return source_of(name).open(job)
+        method = find_method(name.removesuffix("-site"))
+        if method.needs == "nothing" and not name.endswith("-site"):
+            return method(job)
         train = bench.train_precoders if method.works_on == "matrices" or name in DEFAULT_METHODS else bench.train
         # One model of precoders serves every rank.
         trained_for = {"rank": rank, "bits": job.bits} if method.works_on == "matrices" else {}
@@ -97,36 +98,43 @@ def _cell(bench: NrBench, name: str, rank: int) -> Cell:
             raise
         except InputError as error:
             return {"note": str(error)}
-        assert fitted.in_bits
-        facts = {"parameters": fitted.parameters, "macs": fitted.macs, "budget": fitted.budget}
-        return {"rows": [facts | {"bits": n} | _row(bench, rank, partial(fitted.in_bits, n)) for n in budgets]}
+        rows = [_row(bench, rank, partial(_in_bits, fitted, bits), bits) for bits in budgets]
+        return {"rows": [{"budget": fitted.budget} | row for row in rows]}
 
     seconds = bench.budget.seconds(name) + 0.01 * len(budgets) * bench.counts[2]
     measured = key | {"measure": [rank, budgets, bench.study.times]}
     return Cell(f"{name}, {bench.scenario}, rank {rank}", measured, compute, seconds)
 
 
+def _in_bits(fitted: Fitted, bits: int) -> Fitted:
+    assert fitted.in_bits
+    return fitted._replace(codec=fitted.in_bits(bits))
+
+
 def _codebook_rows(bench: NrBench, name: str, rank: int) -> Iterator[dict[str, Any]]:
-    make = partial(load_codec, name, bench.test.grid, rank=rank)
+    job = Job(rank=rank, grid=bench.test.grid)
     if name == "type1":
-        yield _row(bench, rank, make)
+        yield _row(bench, rank, partial(METHODS[name], job))
         return
     for number in list(COMBINATIONS)[: 8 if rank <= 2 else 6]:
-        yield {"budget": f"combination {number}"} | _row(bench, rank, partial(make, combination=number), number)
+        make = partial(METHODS[name], job._replace(options={"combination": number}))
+        yield {"budget": f"combination {number}"} | _row(bench, rank, make, combination=number)
 
 
-def _row(bench: NrBench, rank: int, make: Callable[[], Codec], combination: int | None = None) -> dict[str, Any]:
+def _row(
+    bench: NrBench, rank: int, make: Callable[[], Fitted], bits: int | None = None, combination: int | None = None
+) -> dict[str, Any]:
     test = bench.test
     try:
-        codec = make()
+        codec = (fitted := make()).codec
         reports = codec.encode(test)
     except InputError as error:  # too few bits, or a configuration that the standard bars
-        return {"note": str(error)}
+        return {"bits": bits, "note": str(error)}
     estimates = codec.decode(reports)
-    found: dict[str, Any] = {"bits": codec.bits, "mean_bits": codec.bits}
+    found: dict[str, Any] = {"bits": codec.bits, "mean_bits": codec.bits, **sizes_of(fitted, bits)}
     if combination:
         layout = layout_of(test.grid, combination, rank)
-        found = {"bits": int(payload_bits(layout)), "mean_bits": float(used_bits(reports, layout).mean())}
+        found |= {"bits": int(payload_bits(layout)), "mean_bits": float(used_bits(reports, layout).mean())}
     figures = score(test, estimates, rank=rank)
     found |= {"sgcs": figures.sgcs, "sgcs_margin": figures.sgcs_margin} | bench.milliseconds(codec)
     users = {"single_user": 1, "multi_user": min(STREAMS, test.grid.panel.ports // 2) // rank}

@@ -12,6 +12,7 @@ from chanlab_common.complexity import count_macs, count_parameters
 from chanlab_common.storage.model_files import fingerprint
 from csifb.baselines import autoencoder, sensing
 from csifb.baselines.pca import fit_pca, linear_codec, samples_used
+from csifb.codec import Codec, chained
 from csifb.methods import Fitted, Job
 
 
@@ -20,8 +21,9 @@ def pca(job: Job) -> Fitted:
         fitted = fit_pca(job.train, job.size // 2)
     weights = 2 * sum(part.size for part in (fitted.rows, fitted.columns, fitted.axes) if part is not None)
     codec = linear_codec(fitted)
-    macs = count_macs(lambda batch: codec.decode(codec.encode(batch)), job.view.shape, jnp.complex64)
-    return Fitted(codec, f"fitted on {samples_used(job.train):,} channels", weights, macs)
+    return Fitted(
+        codec, f"fitted on {samples_used(job.train):,} channels", weights, **operations_of(codec, job.view.shape)
+    )
 
 
 def _sensing(solver: str, job: Job) -> Fitted:
@@ -31,7 +33,7 @@ def _sensing(solver: str, job: Job) -> Fitted:
     chosen = ", ".join(f"{name} {value}" for name, value in tuned.settings.items())
     macs = tuned.matrix.size + count_macs(partial(sensing.recover, tuned), (job.size,))
     budget = f"tuned on {len(validation)} channels: {chosen}, gain {tuned.gain:.2f}"
-    return Fitted(sensing.sensing_codec(tuned), budget, 0, macs)
+    return Fitted(sensing.sensing_codec(tuned), budget, 0, macs, encoder_macs=lambda bits: tuned.matrix.size)
 
 
 def _autoencoder(name: Any, job: Job) -> Fitted:
@@ -60,11 +62,17 @@ def _fitted(model: autoencoder.Model, budget: str) -> Fitted:
         codec,
         budget,
         count_parameters(model.variables),
-        count_macs(lambda batch: codec.decode(codec.encode(batch)), shape, jnp.complex64),
+        **operations_of(codec, shape),
         save=partial(autoencoder.save_model, model=model),
         model_id=bytes.fromhex(fingerprint(*jax.tree.leaves(model))),
         matrix=(*shape, network.size),
     )
+
+
+def operations_of(codec: Codec, shape: tuple[int, int]) -> dict[str, Any]:
+    """The fields of `Fitted` that count operations."""
+    count = partial(count_macs, shape=shape, dtype=jnp.complex64)
+    return {"macs": count(chained(codec.encode, codec.decode)), "encoder_macs": lambda bits: count(codec.encode)}
 
 
 lasso, tval3, bm3d_amp = (partial(_sensing, solver) for solver in ("lasso", "tval3", "bm3d-amp"))

@@ -62,6 +62,7 @@ def _fitted(model: Model, job: Job, budget: str) -> Fitted:
         save=partial(save_model, model=model),
         model_id=bytes.fromhex(fingerprint(*jax.tree.leaves(model))),
         rank=rank,
+        encoder_macs=lambda _: count_macs(partial(encode, model, bits=bits), shape),
     )
 
 

@@ -62,6 +62,7 @@ def test_cells_are_reused_only_with_the_same_settings_and_data(make, folder, tmp
     assert "0 of 2 results" in printed and "minutes" in printed
     assert (rows["nmse_db"] < -1).all() and rows["sgcs"].between(0.5, 1).all() and rows["budget"].notna().all()
     assert rows["quoted_nmse_db"].isna().all() and rows["macs"][0] == 4 * 32 * 32
+    assert rows["encoder_macs"].tolist() == [2 * 32 * 32, 32 * 64]
     again, printed = make(*arguments)
     assert "2 of 2 results" in printed and again.equals(rows)
     assert "Computed on: " in printed and rows["encode_ms"].gt(0).all()

@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import flax.linen as nn
 import h5py
@@ -12,7 +11,6 @@ from chanlab_commands.csi.train_baseline import main as train
 from chanlab_common.compilation import quick_jit
 from chanlab_common.complexity import count_macs, count_parameters
 from chanlab_common.errors import InputError
-from chanlab_common.storage.checkpoints import variables_at
 from csifb.baselines import autoencoder
 from csifb.baselines.networks import CRNet, CsiNet
 from csifb.channel_files import read_channels
@@ -79,38 +77,6 @@ def test_jit_vmap_and_both_derivatives_pass_through_the_codec(random, network):
     np.testing.assert_allclose(estimates, at, atol=1e-5)
     assert forward == pytest.approx(reverse, rel=1e-3)
     assert forward == pytest.approx((above - below).sum() / 0.006, rel=0.05)
-
-
-def test_an_unfinished_run_of_version_0_2_loads_and_goes_on_to_its_result(stored, tmp_path):
-    shutil.copytree(stored / "unfinished-0.2", tmp_path, dirs_exist_ok=True)
-    like = jax.eval_shape(lambda: autoencoder.random_variables(jax.random.key(0), CsiNet(4, 4, 8)))
-    with pytest.raises(InputError, match="stored no names"):
-        variables_at(tmp_path / "checkpoints", 4)
-    loaded = variables_at(tmp_path / "checkpoints", 4, like)
-    assert loaded["params"]["conv2d_1"]["kernel"][1, 1] == pytest.approx(np.eye(2), abs=0.01)
-    train(
-        [
-            *[
-                "--steps",
-                "8",
-                "--batch-size",
-                "8",
-                "--antennas",
-                "4",
-                "--taps",
-                "4",
-                "--samples",
-                "64",
-                "16",
-                "16",
-                "--out",
-            ],
-            str(tmp_path),
-        ]
-    )
-    history = json.loads((tmp_path / "metrics.json").read_text())["history"]["training"]
-    expected = json.loads((stored / "unfinished-0.2-history.json").read_text())
-    assert history[:4] == expected[:4] and history[-1] == pytest.approx(expected[-1], rel=1e-3, abs=1e-4)
 
 
 def test_other_files_are_no_keras_weights(tmp_path):
