@@ -14,16 +14,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from tsforecast.pooled.features import jump_sizes
 from tsforecast.pooled.tracker import Tracker
 
-MISS_RATE, NARROWED_MISS_RATE = 0.1, 0.085
+MISS_RATE, NARROWED_MISS_RATE = 0.1, 0.08
 """The second holds inside the network's own quantiles. Whole readings tie with those, so that they cover about 95 %,
 and each further miss there is of a reading that changed."""
 GAIN = 0.2
 """For one row ahead. Further ahead, misses come late and in runs, so it falls as the root of the rows."""
 STRETCHES = (-2.0, 8.0)
 SURPLUS_MEMORY, TOLERATED_SURPLUS = 400, 2
-STALE_FROM, STALE_GROWTH, STALE_LIMIT = 4.0, 0.6, 2.0
+STALE_FROM, STALE_GROWTH, STALE_LIMIT = 4.0, 0.45, 1.645
 
 
 class Calibration(NamedTuple):
@@ -72,8 +73,13 @@ def recalibrate(start: Calibration, outcomes: Outcomes) -> tuple[Calibration, Ar
     return end._replace(tails=end.tails[rows:]), end.tails[depth:]
 
 
-def stale_margin(tracker: Tracker, jump: Array) -> Array:
-    """The least half-width: 0 until a reading has stood for 4 usual waits, then 0.6 `jump` more for each doubling."""
+def stale_margin(tracker: Tracker) -> Array:
+    """The least half-width: 0 until a reading has stood for 4 usual waits, and then more for each doubling of its age.
+
+    It ends as wide as a normal's 90 % interval for persistence's error while the reading still moved. Stale readings
+    seldom change, so all of this width costs pinball loss.
+    """
     moves, age = tracker.counts[1:3, 0]
-    overdue = age / jnp.where(moves > 0, tracker.jumps[1, 0], 1)
-    return jump * jnp.clip(STALE_GROWTH * jnp.log2(overdue / STALE_FROM), 0, STALE_LIMIT)
+    wait = jnp.where(moves > 0, tracker.jumps[1, 0], 1)
+    error = jump_sizes(tracker)[0] * jax.lax.rsqrt(wait)
+    return error * jnp.clip(STALE_GROWTH * jnp.log2(age / wait / STALE_FROM), 0, STALE_LIMIT)

@@ -12,7 +12,7 @@ from tsforecast.forecast import Forecast
 from tsforecast.horizons import EARLY, MAX_ROWS, rows_of, seconds_of
 from tsforecast.pooled import calibration, tracker
 from tsforecast.pooled.calibration import Calibration, Outcomes, recalibrate, stale_margin
-from tsforecast.pooled.features import KNOWN, Features, Quantity, features, jump_sizes, quantity_of, readings_of
+from tsforecast.pooled.features import KNOWN, Features, Quantity, features, quantity_of, readings_of
 from tsforecast.pooled.head import COMPONENTS, belief, mean_change
 from tsforecast.pooled.model import Blend, Design, Network
 from tsforecast.pooled.tracker import Tracker
@@ -86,7 +86,7 @@ def advance(
 
     level, levels = jax.lax.scan(lambda level, x: (_smooth(level, x, blend.rate),) * 2, memory.level, rows[:, 0])
     mean = jnp.clip(last + change + blend.share * (levels - last - change), inputs.low, inputs.high)
-    margin = jax.vmap(lambda each: stale_margin(each, jump_sizes(each)[0]))(trackers)[:, None]
+    margin = jax.vmap(stale_margin)(trackers)[:, None]
     lower, upper = (jnp.where(margin > 0, last + side * margin, mean) for side in (-1, 1))
     stale = jnp.broadcast_to(margin > 0, mean.shape)
     new = Issued(distribution._replace(last=last), jnp.minimum(lower, mean), jnp.maximum(upper, mean), stale)
