@@ -1,4 +1,4 @@
-"""The tables of docs/beams.md and docs/memory.md: `python benchmarks/beams_tables.py [PART ...]`. It needs Sionna."""
+"""The tables of docs/beams.md and docs/moving-phones.md: `python benchmarks/beams_tables.py`. It needs Sionna."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

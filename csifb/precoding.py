@@ -52,7 +52,8 @@ def _leading_on_host(gram: np.ndarray, rank: int) -> np.ndarray:
     # At rank one, the trace is all in one direction. Two close eigenvalues leave some over, and need the full solver.
     caught = (vectors.conj().mT @ power @ vectors)[..., 0, 0].real
     close = caught <= diagonal.sum(axis=-1) * (1 - 10 * np.finfo(gram.dtype).eps)
-    vectors[close] = np.linalg.eigh(gram[close])[1][..., -1:]
+    if close.any():
+        vectors[close] = np.linalg.eigh(gram[close])[1][..., -1:]
     return vectors
 
 
@@ -74,21 +75,22 @@ def _leading_tangent(rank: int, primals: Any, tangents: Any) -> tuple[Any, Any]:
 def subband_rows(channels: Channels) -> Any:
     """(..., subband, row, tx): the rows of H at all of a subband's subcarriers. Narrower subbands end in zeros."""
     grid, response = channels.grid, response_of(channels)
-    widths = np.bincount(grid.subband_of)
-    places = np.arange(widths.max())
-    index = np.minimum((np.cumsum(widths) - widths)[:, None] + places, grid.subcarriers - 1)
-    rows = response.swapaxes(-1, -2).swapaxes(-2, -3).take(index, axis=-3)
-    rows = rows * (places < widths[:, None])[..., None, None]
-    return rows.reshape(*rows.shape[:-3], -1, grid.panel.ports)
+    rows = response.swapaxes(-1, -2).swapaxes(-2, -3)
+    if grid.subcarriers % grid.subbands:
+        widths = np.bincount(grid.subband_of)
+        places = np.arange(widths.max())
+        index = np.minimum((np.cumsum(widths) - widths)[:, None] + places, grid.subcarriers - 1)
+        rows = rows.take(index, axis=-3) * (places < widths[:, None])[..., None, None]
+    return rows.reshape(*response.shape[:-3], grid.subbands, -1, grid.panel.ports)
 
 
 def unit_vectors(vectors: Any, xp: Any = None) -> Any:
     """(..., tx, subband) columns at unit norm. A zero column stays zero, with a finite gradient."""
     xp = xp or array_module(vectors)
     peak = scale_of(vectors, (-2,))
-    vectors = vectors / xp.where(peak > 0, peak, 1)
-    power = xp.sum(vectors.real**2 + vectors.imag**2, axis=-2, keepdims=True)
-    return vectors / xp.sqrt(xp.where(power > 0, power, 1))
+    vectors = vectors * (1 / xp.maximum(peak, np.finfo(np.float32).tiny))  # far quicker than a complex division
+    power = xp.sum((vectors * vectors.conj()).real, axis=-2, keepdims=True)
+    return vectors * (1 / xp.sqrt(xp.where(power > 0, power, 1)))
 
 
 def sgcs(truth: Any, estimate: Any) -> Any:

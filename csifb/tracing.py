@@ -7,13 +7,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import get_opaque_trace_state
 
+with jax.core.eval_context():
+    _UNTRANSFORMED = get_opaque_trace_state()
+
 
 def is_traced(*trees: Any) -> bool:
     """Whether work on these arrays would be traced, by a transformation round the caller or of them."""
-    state = get_opaque_trace_state()
-    with jax.core.eval_context():
-        transformed = state != get_opaque_trace_state()
-    return transformed or any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+    return get_opaque_trace_state() != _UNTRANSFORMED or any(
+        isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees)
+    )
 
 
 def array_module(*trees: Any) -> Any:

@@ -40,34 +40,35 @@ class Aligned(NamedTuple):
 
 
 def align(beams: Any, coded: Any, bits: Any, tuning: Tuning, previous: Any = None) -> Aligned:
-    """Sparse coefficients that take about `bits`, for (..., layer, beam, subband) unit vectors.
+    """Sparse coefficients that take about (...) `bits`, for (..., layer, beam, subband) unit vectors.
 
     It alternates between shrinking the small coefficients, and turning each subband toward what is left. `coded` is a
     (layer, beam, delay) mask. Given `previous` coefficients, it is the change from those that is made sparse.
     """
     xp, axes = array_module(beams, previous), (-3, -2, -1)
-    conjugate, memory = beams.conj(), previous is not None
+    conjugate, subbands, memory = beams.conj(), beams.shape[-1], previous is not None
+    strongest = _energy(beams).sum(axis=-1, keepdims=True)
+    guide = (strongest == strongest.max(axis=-2, keepdims=True)).astype(np.float32)
     if memory:
-        guide, mass = to_subbands(previous), _energy(previous).sum(axes, keepdims=True) + TINY
-    else:
-        strongest = _energy(beams).sum(axis=-1, keepdims=True)
-        guide = (strongest == strongest.max(axis=-2, keepdims=True)).astype(np.float32)
-    power = bits / np.float32(4 * beams.shape[-3] * beams.shape[-1])  # the squared gain
+        mass = _energy(previous).sum(axes, keepdims=True)
+        guide, towards = xp.where(mass > 0, to_subbands(previous), guide), previous.conj() / (mass + TINY)
+    bits = xp.asarray(bits)[..., None, None, None]
+    power = bits / np.float32(4 * beams.shape[-3] * subbands)  # the squared gain
     for _ in range(tuning.rounds):
         inner = (conjugate * guide).sum(axis=-2, keepdims=True) + TINY
         size = xp.abs(inner)
-        relative = (size / size.mean(axis=-1, keepdims=True)) ** tuning.freedom
+        relative = (size * subbands / size.sum(axis=-1, keepdims=True)) ** tuning.freedom
         coefficients = to_delays(beams * (inner * (relative / size)))
         change = coefficients
         if memory:
-            carry = (coefficients * previous.conj()).real.sum(axes, keepdims=True) / mass
+            carry = (coefficients * towards).real.sum(axes, keepdims=True)
             change = coefficients - carry * previous
         energy = _energy(change) * coded
         odds = (energy * (power / tuning.knee)) ** 2
         need = tuning.cost * xp.log2(1 + odds)
         slope = 2 * tuning.cost * (odds / (1 + odds)).sum(axes, keepdims=True) + 0.1
-        power = power * xp.exp2(xp.clip((bits - need.sum(axes, keepdims=True)) / slope, -3, 3))
-        power = xp.minimum(power, (0.6 * LIMIT / STEP) ** 2 / beams.shape[-1])  # no coefficient outgrows the rings
+        power = power * xp.exp2(xp.minimum(xp.maximum((bits - need.sum(axes, keepdims=True)) / slope, -3), 3))
+        power = xp.minimum(power, (0.6 * LIMIT / STEP) ** 2 / subbands)  # no coefficient outgrows the rings
         odds = (energy * (power / tuning.threshold)) ** 2
         guide = to_subbands(coefficients - change / (1 + odds))
     gain = xp.sqrt(power)

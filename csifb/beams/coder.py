@@ -5,20 +5,23 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from chanlab_common.batches import map_chunks
+from chanlab_common.compilation import single_kernel
 from chanlab_common.errors import require
 from csifb.beams import range_coder
 from csifb.beams.alignment import TINY, Tuning, align
 from csifb.beams.context import complex_of
 from csifb.beams.frame import choose_frame, frame_matrix, slant_matrix, to_subbands
 from csifb.beams.layout import Layout, coded_count, layout_of
+from csifb.beams.network import by_output
 from csifb.beams.prior import Prior, header_tables
 from csifb.beams.search import Found, Goal, Price, search
 from csifb.beams.syntax import CARRIES, Symbols, read
 from csifb.channels import Grid
-from csifb.precoding import sgcs, unit_vectors
+from csifb.precoding import unit_vectors
 
 MIN_BITS, MAX_BITS, MAX_RANK, MAX_PORTS, MAX_COEFFICIENTS = 16, 4096, 4, 256, 2**21
 PATHS = 4
@@ -36,11 +39,15 @@ class Coder(NamedTuple):
     rank: int
     layout: Layout
     on_device: tuple[Any, Layout]
-    """The prior's weights and the layout, copied once."""
+    """The prior's weights and the layout, copied once to the CPU: a report's steps are too small for a GPU."""
     ports: np.ndarray
     ports_back: np.ndarray
     tables: np.ndarray
     """(2, 4, symbol): the header's shares for a report that must stand alone, and for one that may use memory."""
+    frame_bits: float
+    """About what a frame takes."""
+    coded: np.ndarray
+    """(layer, beam, delay): whether a report covers each coefficient."""
     paths: int
     tuning: Tuning = Tuning()
     price: Price = Price()
@@ -65,31 +72,35 @@ def coder_of(prior: Prior, grid: Grid, bits: int, rank: int = 1, paths: int | No
     ports = site.ports if site else slant_matrix(panel)
     tables = np.stack([header_tables(prior, panel, memory) for memory in (False, True)])
     layout = layout_of(panel, grid.subbands, rank, count)
-    held = jax.device_put((prior.context, layout))
-    return Coder(prior, grid, bits, rank, layout, held, ports, np.linalg.inv(ports), tables, paths or PATHS)
+    held = jax.device_put((by_output(prior.context), layout), jax.local_devices(backend="cpu")[0])
+    frame_bits = 0.75 * np.log2(np.count_nonzero(tables[0], axis=1).prod())
+    coded = np.isin(np.arange(size), layout.positions).reshape(rank, panel.ports, -1)
+    return Coder(
+        prior, grid, bits, rank, layout, held, ports, np.linalg.inv(ports), tables, frame_bits, coded, paths or PATHS
+    )
 
 
 def goal_of(coder: Coder, vectors: np.ndarray, last: Symbols | None = None) -> Goal:
-    """What to code for (report, layer, port, subband) vectors: alone, or given the `last` frames and cells."""
+    """What to code for (report, layer, port, subband) vectors: given the `last` symbols where any of their cells is
+    not zero, and otherwise alone."""
     panel, positions, site = coder.grid.panel, coder.layout.positions, coder.prior.site
     vectors = coder.ports @ vectors.astype(np.complex64)
     header = np.zeros((len(vectors), 4), np.int32)
-    if last is None and (site is None or site.steered):
-        header[:, 1:] = choose_frame(vectors, panel)
-    beams = frame_matrix((last.header if last else header)[:, 1:], panel)[:, None] @ vectors
+    remembers = last.cells.any(axis=1) if last else np.zeros(len(vectors), bool)
+    if (site is None or site.steered) and not remembers.all():
+        header[~remembers, 1:] = choose_frame(vectors[~remembers], panel)
+    frames = np.where(remembers[:, None], last.header, header) if last else header
+    beams = frame_matrix(frames[:, 1:], panel)[:, None] @ vectors
     previous = spread(coder, complex_of(last.cells)) if last else None
-    coded = spread(coder, np.ones((1, len(positions)), bool))[0]
-    spare = coder.bits - (4 if last else 0.75 * np.log2(np.count_nonzero(coder.tables[0], axis=1).prod()))
-    coefficients, need, carry, error = align(beams, coded, np.float32(spare), coder.tuning, previous)
+    spare = np.where(remembers, np.float32(coder.bits - 4), np.float32(coder.bits - coder.frame_bits))
+    coefficients, need, carry, error = align(beams, coder.coded, spare, coder.tuning, previous)
     target, need = (values.reshape(len(vectors), -1)[:, positions] for values in (coefficients, need))
-    if last:
-        wanted = np.maximum(256 * carry, TINY)
-        header[:, 0] = 1 + np.abs(np.log(CARRIES[1:] / wanted[:, None])).argmin(axis=1)
-        target *= np.clip(CARRIES[header[:, 0]] / wanted, 0.9, 1.1)[:, None]
-    else:
-        layer = positions // (panel.ports * coder.grid.subbands)
-        anchors = target[:, coder.layout.anchor] + TINY
-        target *= (np.abs(anchors) / anchors)[:, np.argsort(layer[coder.layout.anchor])][:, layer]
+
+    wanted = np.maximum(256 * carry, TINY)
+    header[:, 0] = remembers * (1 + np.abs(np.log(CARRIES[1:] / wanted[:, None])).argmin(axis=1))
+    layer, anchors = positions // (panel.ports * coder.grid.subbands), target[:, coder.layout.anchor] + TINY
+    turn = (np.abs(anchors) / anchors)[:, np.argsort(layer[coder.layout.anchor])][:, layer]
+    target *= np.where(remembers[:, None], np.clip(CARRIES[header[:, 0]] / wanted, 0.9, 1.1)[:, None], turn)
     need = need.cumsum(axis=1)
     return Goal(header, target, 1 - (need + TINY) / (need[:, -1:] + TINY), beams, error)
 
@@ -111,16 +122,20 @@ def choose(coder: Coder, vectors: np.ndarray, last: Symbols | None = None) -> tu
     A search takes most of a reporting period, so the goal that promises less error is searched first. If that is the
     one with memory, and it then falls short of the other's promise, both are searched and the higher SGCS is sent.
     """
-    alone = goal_of(coder, vectors)
     if last is None:
-        return alone, find(coder, alone)
-    remembering = goal_of(coder, vectors, last)
-    goal = rows_where(remembering.error * CAUTION < alone.error, remembering, alone)
+        goal = goal_of(coder, vectors)
+        return goal, find(coder, goal)
+    # One call for both goals, since for few reports its time is mostly overhead.
+    twice = Symbols(*(np.concatenate([0 * part, part]) for part in last))
+    both = goal_of(coder, np.concatenate([vectors, vectors]), twice)
+    count = len(vectors)
+    alone = _rows(both, slice(count))
+    goal = _rows(both, np.arange(count) + count * (both.error[count:] * CAUTION < alone.error))
     chosen = goal, find(coder, goal, last)
     reached = _similarity(coder, *chosen)
     doubted = np.flatnonzero((goal.header[:, 0] > 0) & (1 - reached > PROMISE * alone.error))
     if len(doubted):
-        other, before = jax.tree.map(lambda leaf: leaf[doubted], (alone, last))
+        other, before = _rows(alone, doubted), _rows(last, doubted)
         second = other, find(coder, other, before)
         wins = _similarity(coder, *second) > reached[doubted]
         for leaf, better in zip(jax.tree.leaves(chosen), jax.tree.leaves(second), strict=True):
@@ -128,13 +143,15 @@ def choose(coder: Coder, vectors: np.ndarray, last: Symbols | None = None) -> tu
     return chosen
 
 
-def rows_where(condition: np.ndarray, chosen: Any, otherwise: Any) -> Any:
-    """`np.where` along the first axis of two pytrees."""
-    return jax.tree.map(lambda first, second: np.where(condition, first.T, second.T).T, chosen, otherwise)
+def _rows(arrays: Any, rows: Any) -> Any:
+    return arrays._make(part[rows] for part in arrays)
 
 
 def _similarity(coder: Coder, goal: Goal, found: Found) -> np.ndarray:
-    return sgcs(goal.beams, beams_of(coder, complex_of(found.cells))).mean(axis=-1)
+    """The SGCS, whose care over scale these bounded values do not need."""
+    sent = beams_of(coder, complex_of(found.cells))
+    inner, power = (np.abs(np.vecdot(each.mT, sent.mT)) for each in (goal.beams, sent))
+    return (inner**2 / (power + TINY)).sum(axis=(1, 2)) / inner[0].size
 
 
 def with_frame(symbols: Symbols, last: Symbols | None) -> Symbols:
@@ -173,7 +190,7 @@ def vectors_of(coder: Coder, symbols: Symbols) -> np.ndarray:
 
 def spread(coder: Coder, values: np.ndarray) -> np.ndarray:
     """(report, count) values in coding order, to (report, layer, beam, delay)."""
-    whole = np.zeros((len(values), np.prod(coder.shape)), values.dtype)
+    whole = np.zeros((len(values), coder.coded.size), values.dtype)
     whole[:, coder.layout.positions] = values
     return whole.reshape(-1, *coder.shape)
 
@@ -184,18 +201,20 @@ def beams_of(coder: Coder, values: np.ndarray) -> np.ndarray:
 
 
 def each(function: Callable[..., Any], shared: tuple[Any, ...], *batches: Any) -> Any:
-    """`function(*shared, *rows)` for each row of the batches, as NumPy arrays. It compiles for one row, or `CHUNK`."""
-    rows, mapped = len(jax.tree.leaves(batches)[0]), partial(_mapped, function, shared)
+    """`function(*shared, *batches)` as NumPy arrays, for a function of transposed arrays, with the reports last.
+
+    It compiles for one report, or for `CHUNK`.
+    """
+    rows, compiled = len(jax.tree.leaves(batches)[0]), partial(_compiled(function), shared)
     if rows == 1:
-        return jax.tree.map(np.array, mapped(*batches))
-    return map_chunks(mapped, *batches, size=CHUNK if rows > CHUNK // 4 else 1, exact=True)
+        return jax.tree.map(np.array, compiled(*batches))
+    return map_chunks(compiled, *batches, size=CHUNK if rows > CHUNK // 4 else 1, exact=True)
 
 
-@partial(jax.jit, static_argnums=0)
-def _mapped(function: Callable[..., Any], shared: tuple[Any, ...], *batches: Any) -> Any:
-    if len(jax.tree.leaves(batches)[0]) > 1:
-        return jax.vmap(partial(function, *shared))(*batches)
-    return jax.tree.map(lambda leaf: leaf[None], function(*shared, *jax.tree.map(lambda leaf: leaf[0], batches)))
+@cache
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    transposed = partial(jax.tree.map, jnp.transpose)
+    return single_kernel(lambda shared, *batches: transposed(function(*shared, *transposed(batches))))
 
 
 def _shared(coder: Coder, last: Symbols | None) -> tuple[Any, ...]:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from csifb.beams.layout import LINKS, ONE, Layout
-from csifb.beams.rings import LIMIT, STEP, lookup
+from csifb.beams.rings import LIMIT, STEP, lookup, total
 
 TERMS = 3 * len(LINKS) + 1
 """The mean is a weighted sum of this many terms; see `mean_of`."""
@@ -65,64 +65,74 @@ def energy_level(energy: Array) -> Array:
 
 
 def side_features(layout: Layout, bits: Array, carry: Array, previous: Array) -> Array:
-    """(count, feature), given the previous report's cells, already scaled by `carry` / 256. Both are 0 without one."""
-    energy = energy_of(jnp.pad(previous, (0, 1)))
-    near = lookup(energy, layout.around[:, : len(LINKS)])
-    sums = [energy[:-1], near[:, 0] + near[:, 1], near[:, 3] + near[:, 4], near[:, 7], _total(energy >> 8)]
+    """(count, feature, ...): those that follow `Layout.place`, given the previous report's (count, ...) cells.
+
+    These are already scaled by `carry` / 256. Both are 0 without a previous report.
+    """
+    energy = energy_of(with_unknown(previous))
+    near = lookup(energy, layout.around[:, : len(LINKS)].T)
+    sums = [energy[:-1], near[0] + near[1], near[3] + near[4], near[7], total(energy >> 8)]
     columns = [*map(energy_level, sums), level(bits) - 6 * 64, carry, jnp.minimum(carry, 1) * ONE]
-    return jnp.concatenate([layout.place, jnp.stack(jnp.broadcast_arrays(*columns), axis=-1)], axis=-1)
+    return jnp.stack(jnp.broadcast_arrays(*columns), axis=1)
+
+
+def with_unknown(cells: Array) -> Array:
+    """(count + 1, ...) cells, of which the last is the zero that stands for an unknown neighbour."""
+    return jnp.concatenate([cells, jnp.zeros_like(cells[:1])])
 
 
 def tally(cells: Array) -> Array:
-    """(..., 3): what each cell adds to the running sums of energy, of size class, and of a hash."""
+    """(3, ...): what each cell adds to the running sums of energy, of size class, and of a hash."""
     real, imag = parts(cells)
-    return jnp.stack([energy_of(cells) >> 8, cells & 15, (real + 37 * imag) & 1023], axis=-1)
+    return jnp.stack([energy_of(cells) >> 8, cells & 15, (real + 37 * imag) & 1023])
 
 
-def context_of(near: Array, sums: Array, left: Array, side: Any, previous: Array, dtype: Any = jnp.int32) -> Context:
-    """The context of coefficients, from the (..., neighbour) cells `near` them, and the running `sums` of `tally`.
+def context_of(near: Array, sums: Array, left: Array, side: Any, previous: Array) -> Context:
+    """The context, features first, from the (neighbour, ...) cells `near` coefficients and the `sums` of `tally`.
 
     A link's correlation is sum(a b*) / sum(|b|^2), over four decoded pairs (a, b) that lie as the coefficient and the
     linked neighbour do.
     """
     count = len(LINKS)
-    # With the neighbours first, the encoder's paths fill a CPU's vectors.
-    links, here, there, groups = jnp.split(jnp.moveaxis(near, -1, 0), [count, 5 * count, 9 * count])
+    links, here, there, groups = jnp.split(near, [count, 5 * count, 9 * count])
     (x, y), (a, b), (c, d) = parts(links), parts(here), parts(there)
     reference = _pooled(energy_of(there))
     along, across = (_ratio(_pooled(product), reference + 256) for product in (a * c + b * d, b * c - a * d))
-    energies = [energy_of(links), reference, _pooled(energy_of(groups)), sums[None, ..., 0]]
-    counts = jnp.stack([jnp.sum(links & 15, axis=0, dtype=jnp.int32), sums[..., 1], jnp.maximum(left, 0)]) + 1
+    energies = [energy_of(links), reference, _pooled(energy_of(groups)), sums[:1]]
+    counts = jnp.stack([total(links & 15), sums[1], jnp.maximum(left, 0)]) + 1
     features = [*map(energy_level, energies), level(counts), along, jnp.abs(across)]
     features.append(jnp.clip(12 - left, 0, 12)[None] * 64)
-    inputs = jnp.concatenate([jnp.moveaxis(each, 0, -1).astype(dtype) for each in features], axis=-1)
-    x, y, along, across = (jnp.moveaxis(each, 0, -1) for each in (x, y, along, across))
-    return Context(inputs, side, x, y, along, across, previous)
+    return Context(jnp.concatenate(features), side, x, y, along, across, previous)
+
+
+def move_features(context: Context, source: int, destination: int) -> Context:
+    """The context with its features and links on another axis. With them first, reports fill a CPU's vectors."""
+    return Context._make([*(jnp.moveaxis(each, source, destination) for each in context[:-1]), context.previous])
 
 
 def mean_of(context: Context, factors: Array) -> tuple[Array, Array]:
     """The parts of (1 + d) p + sum over the links of (a + b Re r + j c Im r) x, in 1/16384 of a step.
 
-    `factors` are (..., TERMS), in 1/1024: every a, every b, every c, and d. Each x is a linked neighbour, r its
-    correlation, and p the previous report's value. Whole factors give whole parts.
+    The context has its features first. `factors` are (TERMS, ...), in 1/1024: every a, every b, every c, and d. Each x
+    is a linked neighbour, r its correlation, and p the previous report's value. Whole factors give whole parts.
     """
-    whole = jnp.issubdtype(factors.dtype, jnp.integer)
-    linked = factors[..., :-1], context.real, context.imag, context.along, context.across
-    each, x, y, along, across = (jnp.moveaxis(part, -1, 0) for part in linked)
-    plain, by_along, by_across = jnp.split(each, 3)
-    along, across = (part >> 8 if whole else part / ONE for part in (by_along * along, by_across * across))
+    whole, x, y = jnp.issubdtype(factors.dtype, jnp.integer), context.real, context.imag
+    plain, by_along, by_across = jnp.split(factors[:-1], 3)
+    products = by_along * context.along, by_across * context.across
+    along, across = (part >> 8 if whole else part / ONE for part in products)
     along = along + plain
     real, imag = (
-        reduce(jnp.add, terms) + (1024 + factors[..., -1]) * old
+        reduce(jnp.add, terms) + (1024 + factors[-1]) * old
         for terms, old in zip((along * x - across * y, along * y + across * x), parts(context.previous), strict=True)
     )
     return real, imag
 
 
 def contexts_of(layout: Layout, cells: Array, left: Array, side: Array, previous: Array) -> Context:
-    """The context in which each of a whole report's `cells` was coded, with `left` bits to go."""
-    sums = jnp.cumsum(tally(cells), axis=0, dtype=jnp.int32) - tally(cells)
-    return context_of(lookup(jnp.pad(cells, (0, 1)), layout.known), sums, left, side, previous)
+    """The context in which each of one report's `cells` was coded, with `left` bits to go and its `side_features`."""
+    sums = jnp.cumsum(tally(cells), axis=1, dtype=jnp.int32) - tally(cells)
+    side = jnp.concatenate([layout.place, side], axis=1).T
+    return move_features(context_of(lookup(with_unknown(cells), layout.known.T), sums, left, side, previous), 0, -1)
 
 
 def _pooled(values: Array) -> Array:
@@ -134,7 +144,3 @@ def _ratio(top: Array, bottom: Array) -> Array:
     """top / bottom in 1/256, from -2 to 2, with no division: 1 / m is near (3 - m) / 2 for m from 1 to 2."""
     shift = 23 - lax.clz(bottom)
     return jnp.clip(jnp.clip(top >> shift, -1024, 1024) * (768 - (bottom >> shift)) >> 9, -2 * ONE, 2 * ONE)
-
-
-def _total(values: Array) -> Array:
-    return jnp.sum(values, axis=-1, dtype=jnp.int32)

@@ -1,8 +1,10 @@
 """What the context model learns from: the coefficients that the encoder itself sends, each with its context."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from csifb.beams.coder import Coder, choose, each, with_frame
@@ -55,9 +57,13 @@ def joined(trees: list[Any]) -> Any:
 
 def _examples(coder: Coder, goal: Goal, found: Found, previous: np.ndarray, rng: np.random.Generator) -> Examples:
     symbols, size = Symbols(goal.header, found.cells), found.cells & 15
-    context = each(_contexts, (coder.layout, np.int32(coder.bits)), symbols, found.left, previous)
+    context = each(_all_contexts, (coder.on_device[1], np.int32(coder.bits)), symbols, found.left, previous)
     weight = np.where(size > 0, 1, (rng.random(size.shape) < ZEROS_KEPT) / ZEROS_KEPT).astype(np.float32)
     return jax.tree.map(lambda leaf: leaf[weight > 0], Examples(context, goal.target, size, weight))
+
+
+def _all_contexts(layout: Layout, bits: Any, *reports: Any) -> Context:
+    return jax.tree.map(jnp.transpose, jax.vmap(partial(_contexts, layout, bits), -1)(*reports))
 
 
 def _contexts(layout: Layout, bits: Any, symbols: Symbols, left: Any, previous: Any) -> Context:

@@ -1,13 +1,15 @@
 """The context model: a small network in floats for training, and its twin in whole numbers, which decides the bits."""
 
+from functools import reduce
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from csifb.beams.context import FEATURES, SIDE_FEATURES, TERMS, Context, mean_of
+from csifb.beams.context import FEATURES, SIDE_FEATURES, TERMS, Context, mean_of, move_features
 from csifb.beams.layout import ONE
 from csifb.beams.rings import SIZES, STEP
 
@@ -30,7 +32,7 @@ class ContextNetwork(nn.Module):
         hidden = jnp.clip(sums, 0, MAX_ACTIVATION / ONE)
         hidden = jnp.clip(nn.Dense(self.width, name="second")(hidden), 0, MAX_ACTIVATION / ONE)
         outputs = nn.Dense(SIZES + TERMS, kernel_init=nn.initializers.zeros, name="last")(hidden)
-        real, imag = mean_of(context, outputs[..., SIZES:] * ONE)
+        real, imag = mean_of(move_features(context, -1, 0), jnp.moveaxis(outputs[..., SIZES:] * ONE, -1, 0))
         return 4 * outputs[..., :SIZES], (real + 1j * imag) / (1024 * STEP)
 
 
@@ -60,27 +62,37 @@ def float_weights(weights: dict[str, Any]) -> dict[str, Any]:
     return {name: {key: np.float32(value) * scale for key, value in weights[name].items()} for name in LAYERS}
 
 
-def _product(inputs: Array, kernel: Array) -> Array:
-    """The encoder holds the whole weights as float32, which is quicker for many rows, and exact under 2^24."""
-    return jnp.matmul(inputs.astype(kernel.dtype), kernel, precision="highest").astype(jnp.int32)
+def by_output(weights: dict[str, Any]) -> dict[str, Any]:
+    """Whole weights with each kernel as (output, input), as `side_sums` and `predict` take them."""
+    return jax.tree.map(np.transpose, weights)
 
 
-def side_sums(weights: dict[str, Any], side: Array) -> Array:
-    """The first layer's share from `Context.side`, which is known before any coefficient is."""
-    return _product(side, weights["side"]["kernel"]) + (weights["side"]["bias"] + weights["first"]["bias"]) * ONE
+def _product(kernel: Array, inputs: Array) -> Array:
+    return (kernel @ inputs.reshape(len(inputs), -1)).reshape(-1, *inputs.shape[1:])
+
+
+def side_sums(weights: dict[str, Any], place: Array, side: Array) -> Array:
+    """(count, width, report): the first layer's share from what is known before any coefficient is.
+
+    That is `Layout.place`, and the (count, feature, report) `side_features`.
+    """
+    placed, kernel = jnp.split(weights["side"]["kernel"].T, [place.shape[1]])
+    shared = place @ placed + (weights["side"]["bias"] + weights["first"]["bias"]) * ONE
+    return reduce(jnp.add, side.swapaxes(0, 1)[:, :, None] * kernel[:, None, :, None], shared[..., None])
 
 
 def predict(weights: dict[str, Any], context: Context) -> tuple[Array, Array, Array]:
-    """`ContextNetwork` in whole numbers, for a context whose `side` is its `side_sums`.
+    """`ContextNetwork` in whole numbers, for a context with its features first, whose `side` is its `side_sums`.
 
-    It gives the size classes' shares, the largest being 2^15, and the mean's parts in sixteenths of a step.
+    It gives the (size class, ...) shares, the largest being 2^15, and the mean's parts in sixteenths of a step.
     """
     first, second, last = (weights[name] for name in LAYERS[1:])
-    sums = _product(context.features, first["kernel"]) + context.side
+    sums = _product(first["kernel"], context.features) + context.side
     for layer in (second, last):
-        sums = _product(jnp.clip(sums >> WEIGHT_BITS, 0, MAX_ACTIVATION), layer["kernel"]) + layer["bias"] * ONE
-    logits, factors = sums[..., :SIZES] >> (WEIGHT_BITS + 2), sums[..., SIZES:] >> WEIGHT_BITS
-    below = jnp.minimum(logits.max(axis=-1, keepdims=True) - logits, 15 * 16)
+        bias = jnp.expand_dims(layer["bias"] * ONE, range(1, sums.ndim))
+        sums = _product(layer["kernel"], jnp.clip(sums >> WEIGHT_BITS, 0, MAX_ACTIVATION)) + bias
+    logits, factors = sums[:SIZES] >> (WEIGHT_BITS + 2), sums[SIZES:] >> WEIGHT_BITS
+    below = jnp.minimum(logits.max(axis=0) - logits, 15 * 16)
     shares = ((32 - (below & 15)) << 10) >> (below >> 4)  # 2^(15 - below / 16), linear between powers of two
     real, imag = ((part + 512) >> 10 for part in mean_of(context, factors))
     return shares, real, imag

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from csifb.beams.rings import indices, lookup, total
+
 WINDOW = 30
 """The interval's width is kept from 2^29 up to 2^30, by shifting in the report's next bits."""
 
@@ -20,12 +22,12 @@ class Interval(NamedTuple):
     shifted: Array
 
     @classmethod
-    def whole(cls, shape: tuple[int, ...] = ()) -> "Interval":
+    def whole(cls, shape: tuple[int, ...]) -> "Interval":
         return cls(jnp.full(shape, 2**WINDOW - 1, jnp.int32), jnp.zeros(shape, jnp.int32))
 
-    def unit(self, total: Array) -> Array:
-        """The width of a share of one in `total`."""
-        return lax.div(*jnp.broadcast_arrays(self.width, total))
+    def unit(self, shares: Array) -> Array:
+        """The width of a share of one in `shares`."""
+        return lax.div(*jnp.broadcast_arrays(self.width, shares))
 
     def narrowed(self, width: Array) -> "Interval":
         shift = lax.clz(width) - (32 - WINDOW)
@@ -49,41 +51,44 @@ class Reader(NamedTuple):
 
     @classmethod
     def start(cls, windows: Array) -> "Reader":
-        interval = Interval.whole()
+        interval = Interval.whole(windows.shape[1:])
         return cls(interval, jnp.minimum(windows[0], interval.width - 1))
 
     def weighted(self, windows: Array, weights: Array) -> tuple["Reader", Array]:
-        """Read a symbol whose shares are in proportion to whole `weights`. Zero weights may pad the end."""
-        stops = running_sums(weights)
+        """Read a symbol whose shares are in proportion to whole (symbol, report) `weights`. Zeros may pad the end."""
+        index = indices(len(weights), weights[0])
+        stops = total(weights[:, None] * (index[:, None] <= index))  # as one small reduction, quicker than `cumsum`
         unit = self.interval.unit(stops[-1])
-        symbol = jnp.sum((stops * unit <= self.value) & (stops < stops[-1]), dtype=jnp.int32)
-        return self._take(windows, unit * (stops - weights)[symbol], unit * weights[symbol]), symbol
+        symbol = total((stops * unit <= self.value) & (stops < stops[-1]))
+        start, share = span(weights, symbol)
+        return self._take(windows, unit * start, unit * share), symbol
 
-    def uniform(self, windows: Array, total: Array) -> tuple["Reader", Array]:
-        """Read one of `total` equally likely symbols."""
-        unit = self.interval.unit(total)
-        symbol = jnp.minimum(lax.div(self.value, unit), total - 1)
+    def uniform(self, windows: Array, count: Array) -> tuple["Reader", Array]:
+        """Read one of `count` equally likely symbols."""
+        unit = self.interval.unit(count)
+        symbol = jnp.minimum(lax.div(self.value, unit), count - 1)
         return self._take(windows, unit * symbol, unit), symbol
 
     def _take(self, windows: Array, offset: Array, width: Array) -> "Reader":
         interval = self.interval.narrowed(width)
         shift = interval.shifted - self.interval.shifted
-        fresh = windows[jnp.minimum(self.interval.shifted + WINDOW, len(windows) - 1)] >> (WINDOW - shift)
+        place = jnp.minimum(self.interval.shifted + WINDOW, len(windows) - 1)
+        fresh = lookup(windows.ravel(), place * len(place) + np.arange(len(place), dtype=np.int32)) >> (WINDOW - shift)
         # Only a string that no encoder wrote can point past the last share.
         return Reader(interval, (jnp.minimum(self.value - offset, width - 1) << shift) + fresh)
 
 
-def running_sums(weights: Array) -> Array:
-    """`cumsum`, as one small reduction, which is quicker in a loop."""
-    index = np.arange(weights.shape[-1])
-    return jnp.sum(weights[..., None, :] * (index <= index[:, None]), axis=-1, dtype=jnp.int32)
+def span(weights: Array, symbol: Array) -> tuple[Array, Array]:
+    """The sum of the (symbol, ...) weights before each symbol's, and its own."""
+    index = indices(len(weights), symbol)
+    return total(weights * (index < symbol)), total(weights * (index == symbol))
 
 
-def windows_of(report: Array) -> Array:
-    """For each bit of a report, and one more, the 30-bit number that starts there. Zeros follow the report."""
-    padded = jnp.pad(report.astype(jnp.int32), (0, WINDOW))
-    places = np.arange(WINDOW, dtype=np.int32)
-    return jnp.sum(padded[np.arange(len(report) + 1)[:, None] + places] << places[::-1], axis=1, dtype=jnp.int32)
+def windows_of(reports: Array) -> Array:
+    """For each bit of (bit, report) reports, and one more, the 30-bit number that starts there. Zeros follow them."""
+    padded = jnp.pad(reports.astype(jnp.int32), ((0, WINDOW), (0, 0)))
+    places = indices(WINDOW, reports)
+    return total(lookup(padded, places[..., 0] + np.arange(len(reports) + 1, dtype=np.int32)) << places[::-1])
 
 
 def write(offsets: np.ndarray, shifted: np.ndarray, bits: int) -> np.ndarray:

@@ -21,8 +21,18 @@ COSINE = np.rint(4096 * np.cos(2 * np.pi * np.arange(TURN) / TURN)).astype(np.in
 
 
 def lookup(table: np.ndarray | Array, index: Array) -> Array:
-    """`table[..., index]`, for an index that is known to be in range."""
-    return jnp.asarray(table).at[..., index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    """`table[index]`, for an index that is known to be in range."""
+    return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def total(values: Array) -> Array:
+    """The sum over the first axis, in 32 bits whatever JAX's precision."""
+    return jnp.sum(values, axis=0, dtype=jnp.int32)
+
+
+def indices(count: int, like: Array) -> np.ndarray:
+    """0 to `count` - 1, on an axis before those of `like`."""
+    return np.arange(count, dtype=np.int32).reshape(-1, *[1] * like.ndim)
 
 
 def phase_count(size: Array, real: Array) -> Array:
@@ -38,12 +48,11 @@ def point(ring: Array, phase: Array, phases: Array, twist: Array) -> tuple[Array
 
 
 def nearby(real: Array, imag: Array, twist: Array, is_real: Array) -> tuple[Array, Array]:
-    """The rings and phases, (..., 4), of the points worth trying for a value in sixteenths of a step.
+    """The rings and phases, (4, ...), of the points worth trying for a value in sixteenths of a step.
 
     They are zero, the two nearest points of the nearest ring, and the nearest point of the next nearest ring.
     """
-    real, imag, twist = real[..., None], imag[..., None], twist[..., None]
-    choice = np.arange(4, dtype=np.int32)
+    choice = indices(4, real)
     radius = jnp.clip(jnp.sqrt(real**2 + imag**2) / STEP, 1, len(SIZE_OF_RING) - 1.01)
     ring = jnp.where(choice == 0, 0, _rounded(radius, choice == 3))
     phases = phase_count(lookup(SIZE_OF_RING, ring), is_real)

@@ -14,9 +14,9 @@ from jax import Array, lax
 from csifb.beams import rings
 from csifb.beams.context import cell_of, tally
 from csifb.beams.layout import Layout
-from csifb.beams.range_coder import Interval
-from csifb.beams.rings import STEP, lookup
-from csifb.beams.syntax import Step, expected, header_shares, is_sent, steps_of
+from csifb.beams.range_coder import Interval, span
+from csifb.beams.rings import STEP, indices, lookup, total
+from csifb.beams.syntax import Step, expected, header_shares, steps_of
 
 
 class Price(NamedTuple):
@@ -55,6 +55,8 @@ class Found(NamedTuple):
 
 
 class _Paths(NamedTuple):
+    """Each array ends in the axes (path, report)."""
+
     cells: Array
     sums: Array
     interval: Interval
@@ -65,65 +67,73 @@ def search(
     weights: dict[str, Any], layout: Layout, tables: Array, bits: Array, price: Price, goal: Goal, previous: Array,
     paths: int,
 ) -> Found:  # fmt: skip
-    """The best report that a search with this many `paths` finds. The other arguments are as in `syntax.read`."""
+    """The best reports that a search with this many `paths` finds. The other arguments are as in `syntax.read`."""
 
     def write_field(interval: Interval, field: Array) -> tuple[Interval, Array]:
-        shares, symbol = header_shares(tables, field, goal.header[0]), goal.header[field]
-        unit = interval.unit(shares.sum(dtype=jnp.int32))
-        offset = unit * jnp.sum(shares * (jnp.arange(len(shares)) < symbol), dtype=jnp.int32)
-        return interval.narrowed(unit * shares[symbol]), jnp.stack([offset, interval.shifted])
+        shares = header_shares(tables, field, goal.header[0])
+        (start, share), unit = span(shares, goal.header[field]), interval.unit(total(shares))
+        return interval.narrowed(unit * share), jnp.stack([unit * start, interval.shifted])
 
     def extend(old: _Paths, inputs: tuple[Step, Array, Array, Array]) -> tuple[_Paths, Array]:
         step, want_real, want_imag, need = inputs
-        shares, real, imag, twist = expected(weights, step, old.cells, old.sums, old.interval, bits)
-        shares = jnp.where(is_sent(old.interval, shares, bits)[:, None], shares, np.arange(rings.SIZES) == 0)
+        step, before = step._replace(side=step.side[:, None]), old.interval
+        shares, real, imag, twist = expected(weights, step, old.cells, old.sums, before, bits)
         ring, phase = rings.nearby(want_real - real, want_imag - imag, twist, step.real)
         size = lookup(rings.SIZE_OF_RING, ring)
         phases = rings.phase_count(size, step.real)
-        change = rings.point(ring, phase, phases, twist[:, None])
-        real, imag = real[:, None] + change[0], imag[:, None] + change[1]
-        error = old.error[:, None] + ((want_real - real) ** 2 + (want_imag - imag) ** 2) / STEP**2
+        change = rings.point(ring, phase, phases, twist)
+        real, imag = real + change[0], imag + change[1]
+        error = old.error + ((want_real - real) ** 2 + (want_imag - imag) ** 2) / STEP**2
 
-        before = Interval(*(part[:, None] for part in old.interval))
-        share, start = (
-            jnp.sum(shares[:, None] * picked(np.arange(rings.SIZES), size[..., None]), axis=-1, dtype=jnp.int32)
-            for picked in (jnp.equal, jnp.less)
-        )
-        unit = before.unit(shares.sum(axis=-1, keepdims=True, dtype=jnp.int32))
+        (start, share), unit = span(shares[:, None], size), before.unit(total(shares))
         between = before.narrowed(unit * jnp.maximum(share, 1))
         fine = between.unit(lookup(rings.RINGS, size) * phases)
         after = between.narrowed(fine)
         index = (ring - lookup(rings.FIRST_RING, size)) * phases + phase
 
         reach = (need + price.cushion) / price.stiffness
+        repeated = step.real & (indices(4, twist) == 2)
+        error = jnp.where(after.fits(bits) & (share > 0) & ~repeated, error, jnp.inf)
         cost = error + price.slope * reach * jnp.exp((need - bits + after.spent()) / reach)
-        repeated = step.real & (np.arange(4) == 2)
-        allowed = after.fits(bits) & (share > 0) & ~repeated
-        best = lax.top_k(jnp.where(allowed, -cost, -jnp.inf).ravel(), paths)[1]
-        fields = [cell_of(real, imag, size), *after, unit * start, fine * index, between.shifted]
-        cell, width, shifted, *record = (lookup(field.ravel(), best) for field in fields)
-        parent = best >> 2
-        cells, sums = (part.at[parent].get(mode="promise_in_bounds") for part in (old.cells, old.sums))
-        cells = lax.dynamic_update_index_in_dim(cells, cell, step.row, 1)
-        error = lookup(jnp.where(allowed, error, jnp.inf).ravel(), best)
-        new = _Paths(cells, sums + tally(cell), Interval(width, shifted), error)
-        return new, jnp.stack([parent, lookup(old.interval.shifted, parent), *record])
+        # The root changes no order. It stops XLA from computing the costs anew for each comparison.
+        best = _least(jnp.sqrt(cost).reshape(4 * paths, -1), paths)
+        flat = best * lanes[1] + np.arange(lanes[1], dtype=np.int32)
+        fields = [cell_of(real, imag, size), *after, error, unit * start, fine * index, between.shifted]
+        cell, width, shifted, error, *record = (lookup(field.ravel(), flat) for field in fields)
+        parent = lax.rem(best, np.int32(paths))
+        cells, sums, spent = (_picked(part, parent) for part in (old.cells, old.sums, before.shifted))
+        cells = lax.dynamic_update_index_in_dim(cells, cell, step.row, 0)
+        return _Paths(cells, sums + tally(cell), Interval(width, shifted), error), jnp.stack([parent, spent, *record])
 
     def retrace(path: Array, record: Array) -> tuple[Array, Array]:
-        return record[0, path], record[1:, path]
+        own = _picked(record, path)
+        return own[0], own[1:, 0]
 
-    weights = {name: layer | {"kernel": layer["kernel"].astype(jnp.float32)} for name, layer in weights.items()}
-    interval, header = lax.scan(write_field, Interval.whole(), jnp.arange(4))
+    lanes = paths, previous.shape[1]
+    interval, header = lax.scan(write_field, Interval.whole(lanes[1:]), jnp.arange(4))
     start = _Paths(
-        jnp.zeros((paths, len(previous) + 1), jnp.int32),
-        jnp.zeros((paths, 3), jnp.int32),
-        jax.tree.map(lambda part: jnp.full(paths, part), interval),
-        jnp.where(jnp.arange(paths) == 0, 0, jnp.inf).astype(jnp.float32),
+        jnp.zeros((len(previous) + 1, *lanes), jnp.int32),
+        jnp.zeros((3, *lanes), jnp.int32),
+        jax.tree.map(lambda part: jnp.broadcast_to(part, lanes), interval),
+        jnp.broadcast_to(np.where(np.arange(paths) == 0, 0, np.inf).astype(np.float32)[:, None], lanes),
     )
     steps = steps_of(weights, layout, bits, goal.header[0], previous)
     need = goal.need * (bits - interval.spent())
     end, records = lax.scan(extend, start, (steps, goal.target.real * STEP, goal.target.imag * STEP, need))
-    winner = jnp.argmin(end.error).astype(jnp.int32)
-    shifted, coarse, fine, between = lax.scan(retrace, winner, records, reverse=True)[1].T
+    winner = _least(end.error, 1)
+    shifted, coarse, fine, between = lax.scan(retrace, winner, records, reverse=True)[1].swapaxes(0, 1)
     offsets, scales = jnp.concatenate([header[:, 0], coarse, fine]), jnp.concatenate([header[:, 1], shifted, between])
-    return Found(end.cells[winner, :-1], bits - shifted, offsets, scales)
+    return Found(_picked(end.cells, winner)[:-1, 0], bits - shifted, offsets, scales)
+
+
+def _least(costs: Array, count: int) -> Array:
+    """The rows of each column's `count` least costs. Comparing all pairs outruns a sort of each column."""
+    rows = indices(len(costs), costs[0])
+    rank = total((costs[:, None] < costs) | ((costs[:, None] == costs) & (rows[:, None] < rows)))
+    return total(rows[:, None] * (rank[:, None] == rows[:count]))
+
+
+def _picked(values: Array, paths: Array) -> Array:
+    """(..., pick, report) from (..., path, report) values, by (pick, report) paths."""
+    paths, *cases = jnp.broadcast_arrays(paths, *jnp.split(values, values.shape[-2], axis=-2))
+    return lax.select_n(paths, *cases)

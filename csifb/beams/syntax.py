@@ -11,7 +11,7 @@ from csifb.beams.context import cell_of, context_of, parts, side_features, tally
 from csifb.beams.layout import Layout
 from csifb.beams.network import predict, side_sums
 from csifb.beams.range_coder import Interval, Reader, windows_of
-from csifb.beams.rings import lookup
+from csifb.beams.rings import indices, lookup, total
 
 CARRIES = np.array([0, 96, 128, 147, 169, 194, 223, 256, 294, 338, 388, 446], np.int32)
 """For each mode, the factor on the previous report's coefficients, in 1/256. A report of mode 0 stands alone."""
@@ -43,9 +43,10 @@ def carried(previous: Array, mode: Array) -> Array:
 
 
 def steps_of(weights: dict[str, Any], layout: Layout, bits: Array, mode: Array, previous: Array) -> Step:
-    previous = carried(previous, mode)
-    side = side_sums(weights, side_features(layout, bits, lookup(CARRIES, mode), previous))
-    return Step(jnp.arange(len(previous), dtype=jnp.int32), layout.known, side, previous, layout.anchor & (mode == 0))
+    """Every step, given each report's mode and the (count, report) `previous` cells."""
+    previous, rows = carried(previous, mode), jnp.arange(len(previous), dtype=jnp.int32)
+    side = side_sums(weights, layout.place, side_features(layout, bits, lookup(CARRIES, mode), previous))
+    return Step(rows, layout.known, side, previous, layout.anchor[:, None] & (mode == 0))
 
 
 def expected(
@@ -53,43 +54,38 @@ def expected(
 ) -> tuple[Array, ...]:
     """The next coefficient's size shares, the two parts of its mean, and the twist of its rings.
 
-    The twist is a hash of the coefficients so far. It gives each of the encoder's paths another set of points to try,
-    which is the gain of a trellis.
+    If a zero would not fit in the bits left, the only size is zero, which takes none. The twist is a hash of the
+    coefficients so far. It gives each of the encoder's paths another set of points to try: the gain of a trellis.
     """
-    near, dtype = lookup(cells, step.known), weights["first"]["kernel"].dtype
-    context = context_of(near, sums, bits - interval.shifted, step.side, step.previous, dtype)
+    context = context_of(lookup(cells, step.known), sums, bits - interval.shifted, step.side, step.previous)
     shares, real, imag = predict(weights, context)
-    twist = (sums[..., 2] + step.row) * 397 & (rings.TURN - 1)
+    is_sent = interval.narrowed(interval.unit(total(shares)) * shares[0]).fits(bits)
+    shares = jnp.where(is_sent, shares, indices(rings.SIZES, is_sent) == 0)
+    twist = (sums[2] + step.row) * 397 & (rings.TURN - 1)
     return shares, *(jnp.where(step.real, 0, part) for part in (real, imag, twist))
 
 
-def is_sent(interval: Interval, shares: Array, bits: Array) -> Array:
-    """Whether a zero would fit. If not, the coefficient is its mean, and takes no bits."""
-    return interval.narrowed(interval.unit(shares.sum(axis=-1, dtype=jnp.int32)) * shares[..., 0]).fits(bits)
-
-
 def header_shares(tables: Array, field: Array, mode: Array) -> Array:
-    """A header field's shares. A report with memory has no frame, and so one symbol in each of its fields."""
-    return jnp.where((field > 0) & (mode > 0), jnp.arange(tables.shape[1]) == 0, tables[field])
+    """(symbol, report). A report with memory has no frame, and so one symbol in each of its fields."""
+    return jnp.where((field > 0) & (mode > 0), indices(tables.shape[1], mode) == 0, tables[field, :, None])
 
 
 def read(
-    weights: dict[str, Any], layout: Layout, tables: Array, bits: Array, report: Array, previous: Array
+    weights: dict[str, Any], layout: Layout, tables: Array, bits: Array, reports: Array, previous: Array
 ) -> Symbols:
-    """The symbols of any string of `bits` zeros and ones, which zeros may follow.
+    """The symbols of any strings of `bits` zeros and ones, which zeros may follow. Reports lie along each last axis.
 
-    `tables` are the (4, symbol) shares of the header's fields, and `previous` the last report's cells.
+    `tables` are the (4, symbol) shares of the header's fields, and `previous` the last reports' cells.
     """
-    windows = windows_of(report)
+    windows = windows_of(reports)
 
     def read_field(field: Array, state: tuple[Reader, Array]) -> tuple[Reader, Array]:
         reader, symbol = state[0].weighted(windows, header_shares(tables, field, state[1][0]))
-        return reader, state[1].at[field].set(symbol)
+        return reader, lax.dynamic_update_index_in_dim(state[1], symbol, field, 0)
 
     def read_cell(state: tuple[Reader, Array, Array], step: Step) -> tuple[tuple[Reader, Array, Array], None]:
         reader, cells, sums = state
         shares, real, imag, twist = expected(weights, step, cells, sums, reader.interval, bits)
-        shares = jnp.where(is_sent(reader.interval, shares, bits), shares, np.arange(rings.SIZES) == 0)
         reader, size = reader.weighted(windows, shares)
         phases = rings.phase_count(size, step.real)
         reader, index = reader.uniform(windows, lookup(rings.RINGS, size) * phases)
@@ -98,7 +94,7 @@ def read(
         cell = cell_of(real + change[0], imag + change[1], size)
         return (reader, lax.dynamic_update_index_in_dim(cells, cell, step.row, 0), sums + tally(cell)), None
 
-    reader, header = lax.fori_loop(0, 4, read_field, (Reader.start(windows), jnp.zeros(4, jnp.int32)))
-    start = reader, jnp.zeros(len(previous) + 1, jnp.int32), jnp.zeros(3, jnp.int32)
-    (_, cells, _), _ = lax.scan(read_cell, start, steps_of(weights, layout, bits, header[0], previous))
+    header, cells, sums = (jnp.zeros((rows, reports.shape[1]), jnp.int32) for rows in (4, len(previous) + 1, 3))
+    reader, header = lax.fori_loop(0, 4, read_field, (Reader.start(windows), header))
+    (_, cells, _), _ = lax.scan(read_cell, (reader, cells, sums), steps_of(weights, layout, bits, header[0], previous))
     return Symbols(header, cells[:-1])

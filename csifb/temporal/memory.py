@@ -9,7 +9,7 @@ import numpy as np
 from chanlab_common.batches import map_blocks
 from chanlab_common.errors import require
 from csifb.beams.codec import block_size, checked
-from csifb.beams.coder import Coder, choose, coder_of, parse, reports_of, rows_where, vectors_of, with_frame
+from csifb.beams.coder import Coder, choose, coder_of, parse, reports_of, vectors_of, with_frame
 from csifb.beams.prior import Prior
 from csifb.beams.syntax import Symbols
 from csifb.channels import Grid, Precoders
@@ -93,7 +93,8 @@ def _decode(coder: Coder, refresh: int, state: State, reports: Any, arrived: Any
     arrived = np.broadcast_to(np.asarray(arrived, bool), streams)
     symbols = parse(coder, np.where(arrived[:, None], reports, 0), state.last if state.age else None)
     good = arrived & ((symbols.header[:, 0] == 0) | ~state.held)
-    last, vectors = rows_where(good, (symbols, vectors_of(coder, symbols)), (state.last, state.vectors))
+    new, old = (symbols, vectors_of(coder, symbols)), (state.last, state.vectors)
+    last, vectors = jax.tree.map(lambda first, second: np.where(good, first.T, second.T).T, new, old)
     return State((state.age + 1) % refresh, last, vectors, ~good), Precoders(vectors.copy(), coder.grid)
 
 

@@ -16,10 +16,9 @@ from chanlab_common.errors import require
 from chanlab_common.memory import empty
 from csifb.channels import Channels, Grid
 from csifb.codec import over_rows
-from csifb.precoding import unit_vectors
 from csifb.temporal.prediction_cells import from_cells, to_cells
 from csifb.temporal.prediction_filters import fit_filters, run_on
-from csifb.tracing import array_module, is_traced
+from csifb.tracing import array_module, is_traced, scale_of
 
 HISTORY, MAX_AHEAD, MAX_ENTRIES = 15, 32, 2**20
 """The snapshots that are remembered, the furthest that is predicted, and the most complex numbers in a snapshot."""
@@ -115,10 +114,12 @@ def _extrapolate(state: PredictorState, grid: Grid, xp: Any) -> Any:
     """What the filters alone predict."""
     shape, (cells, series) = state.snapshots[0].shape, state.cells[0].shape[-2:]
     strong = xp.argsort(-state.strength, axis=-1)[..., : max(MIN_STRONG, int(cells * STRONG_SHARE))]
-    places = (*(axis[..., None] for axis in np.indices(shape[:-3], sparse=True)), strong)
+    places = strong + cells * np.arange(math.prod(shape[:-3])).reshape(*shape[:-3], 1)
     scale = xp.maximum(state.strength.max(axis=-1), TINY)[..., None, None]
     whole = xp.stack(state.snapshots, axis=-2) * (1 / scale[..., None, None])
-    own = xp.stack([each[places] for each in state.cells], axis=-2) * (1 / scale[..., None])
+    own = xp.stack([each.reshape(-1, series).take(places, axis=0) for each in state.cells], axis=-2) * (
+        1 / scale[..., None]
+    )
     # Small products, summed, leave BLAS's own threads asleep.
     total = (whole.conj() @ whole.mT).sum(axis=(-4, -3))
     grams = xp.moveaxis(own.conj() @ own.mT, -3, -1).copy()  # The copy puts the cells last in memory too.
@@ -133,19 +134,19 @@ def _extrapolate(state: PredictorState, grid: Grid, xp: Any) -> Any:
     return ((shared[..., None, None, :, :] @ whole[..., :lags, :])[..., 0, :] + changes) * scale[..., None]
 
 
-def _scatter(values: Any, places: tuple[Any, ...], shape: tuple[int, ...], xp: Any) -> Any:
-    spread = xp.zeros(shape, values.dtype)
-    if xp is not np:
-        return spread.at[places].set(values)
-    spread[places] = values
-    return spread
+def _scatter(values: Any, places: Any, shape: tuple[int, ...], xp: Any) -> Any:
+    spread = xp.zeros((math.prod(shape[:-1]), shape[-1]), values.dtype)
+    if xp is np:
+        spread[places] = values
+    return (spread if xp is np else spread.at[places].set(values)).reshape(shape)
 
 
 def _missed(guess: Any, response: Any, xp: Any) -> Any:
     """The share of a snapshot's energy that steering by the guess would miss. Like SGCS, it is blind to phase."""
-    direction = unit_vectors(response.reshape(*response.shape[:-3], -1, 1), xp).reshape(response.shape)
-    caught = xp.abs(xp.vecdot(unit_vectors(guess, xp), direction, axis=-2)) ** 2
-    return 1 - caught.sum(axis=(-2, -1))
+    guess, response = (each * (1 / xp.maximum(scale_of(each, (-3, -2, -1)), TINY)) for each in (guess, response))
+    pairs = (guess, response), (guess, guess), (response, response)
+    inner, guessed, power = (xp.abs(xp.vecdot(*pair, axis=-2)) for pair in pairs)
+    return 1 - (inner**2 / (guessed + TINY)).sum(axis=(-2, -1)) / (power.sum(axis=(-2, -1)) + TINY)
 
 
 def _check(grid: Grid, ahead: int) -> None:

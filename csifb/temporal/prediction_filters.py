@@ -4,6 +4,7 @@ Times run from the newest, and the last axis holds the series' cells, each of wh
 NumPy or `jax.numpy`.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ ORDER_SHARES = (0.4, 0.7)
 MAX_GAIN = 1e3
 
 
+@cache
 def orders(history: int, series: int) -> np.ndarray:
     """The filter's order for each count of snapshots, from 0. Fewer series in a cell give fewer equations to fit."""
     counts = np.arange(history + 1)
