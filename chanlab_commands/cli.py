@@ -1,6 +1,7 @@
 """What every command does round its work: parsing, the compilation cache, one-line errors."""
 
 import dataclasses
+import gc
 import os
 import re
 import sys
@@ -33,6 +34,7 @@ def run_command(
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     # A cache on a full disk only costs time.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+    gc.set_threshold(100_000)  # imports and tracing make many objects and little garbage
     in_cluster, parsed = distributed and CLUSTER in os.environ, None
     try:
         parsed = tyro.cli(options, args=arguments, config=(tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff))
