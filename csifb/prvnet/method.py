@@ -5,10 +5,10 @@ from functools import partial
 from pathlib import Path
 
 import jax
-import jax.numpy as jnp
 
-from chanlab_common.complexity import count_macs, count_parameters
+from chanlab_common.complexity import count_parameters
 from chanlab_common.storage.model_files import fingerprint
+from csifb.baselines.method import operations_of
 from csifb.methods import Fitted, Job
 from csifb.prvnet.bits import bit_codec
 from csifb.prvnet.network import Model
@@ -30,9 +30,8 @@ def fit(job: Job) -> Fitted:
     if untrained:
         budget += "; PCA validated better, and was kept"
         remark += " Training did not beat PCA on the validation channels, so the model is that linear code."
-    codec = prvnet_codec(model)
     return _fitted(model, budget)._replace(
-        macs=count_macs(lambda batch: codec.decode(codec.encode(batch)), job.view.shape, jnp.complex64),
+        **operations_of(prvnet_codec(model), job.view.shape),
         histories=histories,
         figures={"beta": beta, "steps": settings.steps, "sent": "mean", "kl_nats": kl, "remark": remark},
     )

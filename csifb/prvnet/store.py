@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 from jax import Array
@@ -20,8 +20,8 @@ ARCHITECTURE = "architecture.json"
 """Beside a training's checkpoints."""
 
 
-def save_model(folder: Path | str, model: Model) -> None:
-    write_model(Path(folder), "prvnet", asdict(model.architecture), jax.device_get(model.variables))
+def save_model(folder: Path | str, model: Model, extras: Any = None) -> None:
+    write_model(Path(folder), "prvnet", asdict(model.architecture), jax.device_get(model.variables), extras)
 
 
 def load_model(folder: Path | str, phase: Literal["search", "annealing", "training"] | None = None) -> Model:
