@@ -1,5 +1,6 @@
 """`csi-methods`: Table I and Figure 4 of PRVNet's paper, with our methods added."""
 
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 
@@ -20,6 +21,8 @@ COLUMNS = {"scenario": "", "ratio": "", "method": "", "nmse_db": ".2f", "quoted_
 COLUMNS |= {"sgcs": ".4f", "parameters": ",.0f", "macs": ",.0f", "encoder_macs": ",.0f"}
 COLUMNS |= {"encode_ms": ".3f", "decode_ms": ".3f", "budget": "", "note": ""}
 IMPORTED = "csinet, authors' weights"
+SLOW = ("csinet", "crnet")
+"""They take a thousand epochs to level off, and a shorter training would flatter the other methods."""
 
 
 def table(study: Study, store: Store) -> Table:
@@ -28,37 +31,41 @@ def table(study: Study, store: Store) -> Table:
     require(not {*names} & {*in_bits}, f"{', '.join(in_bits)} send bits, not real numbers; see rate-distortion")
     require(not study.csinet_weights or Path(study.csinet_weights).is_dir(), "--csinet-weights must be a folder")
     scenarios = benches(study, store)
-    entries = [
-        (label, entry)
-        for bench in scenarios
-        for ratio in bench.ratios
-        for label, entry in [*((name, bench.method(name, ratio)) for name in names), *_imported(bench, ratio)]
+    planned = [
+        (bench, ratio, *each) for bench in scenarios for ratio in bench.ratios for each in _entries(bench, ratio, names)
     ]
-    results = store.run([entry.cell(quality_and_cost, label) for label, entry in entries])
+    results = iter(store.run([entry.cell(quality_and_cost, label) for *_, label, entry in planned if entry]))
     rows = pd.DataFrame(
-        {"scenario": entry.bench.scenario, "ratio": entry.ratio, "method": label, **result}
-        | {
-            "quoted_nmse_db": quoted_nmse_db(entry.name, entry.bench.scenario, entry.ratio)
-            if entry.bench.is_benchmark
-            else None
-        }
-        for (label, entry), result in zip(entries, results, strict=True)
+        {"scenario": bench.scenario, "ratio": ratio, "method": label}
+        | {"quoted_nmse_db": _quoted(bench, entry.name if entry else label, ratio)}
+        | (next(results) if entry else {"budget": "quoted only"})
+        for bench, ratio, label, entry in planned
     ).reindex(columns=list(COLUMNS))
     notes = [
         *(bench.description for bench in scenarios),
         "Quoted figures are from PRVNet's paper, on the published data sets; simulated outdoor channels only "
-        "approximate those. A shortly trained network is no evidence against its quoted figure.",
+        "approximate those.",
+        "CsiNet and CRNet take a thousand epochs to level off. Where they have a quoted figure, only the full budget "
+        "trains them, unless they are asked for by name.",
         scenarios[0].cost_note,
     ]
     title = f"CSI methods without link noise, {study.channels_caption}"
     return Table(title, rows, COLUMNS, notes, _figure(rows, title))
 
 
-def _imported(bench: Bench, ratio: str) -> list[tuple[str, Entry]]:
-    name = f"model_CsiNet_{bench.scenario}_dim{codeword_size(ratio, *bench.shape)}.h5"
-    path = Path(bench.study.csinet_weights or "", name)
-    found = bench.study.csinet_weights and bench.grid.shape == (32, 32) and path.exists()
-    return [(IMPORTED, bench.method("csinet", ratio, weights=str(path)))] if found else []
+def _entries(bench: Bench, ratio: str, names: Sequence[str]) -> Iterator[tuple[str, Entry | None]]:
+    """Each row's label and method. A row without one has only its quoted figure."""
+    study = bench.study
+    for name in names:
+        is_quoted = name in SLOW and _quoted(bench, name, ratio) is not None and not (study.methods or study.full)
+        yield name, None if is_quoted else bench.method(name, ratio)
+    path = Path(study.csinet_weights or "", f"model_CsiNet_{bench.scenario}_dim{codeword_size(ratio, *bench.shape)}.h5")
+    if study.csinet_weights and bench.grid.shape == (32, 32) and path.exists():
+        yield IMPORTED, bench.method("csinet", ratio, weights=str(path))
+
+
+def _quoted(bench: Bench, name: str, ratio: str) -> float | None:
+    return quoted_nmse_db(name, bench.scenario, ratio) if bench.is_benchmark else None
 
 
 def _figure(rows: pd.DataFrame, title: str) -> Figure:
@@ -69,7 +76,7 @@ def _figure(rows: pd.DataFrame, title: str) -> Figure:
     for axis, (scenario, part) in zip(axes, rows.groupby("scenario"), strict=True):
         for name, line in part.groupby("method", sort=False):
             line = line.sort_values("share")
-            axis.plot(line["share"], line["nmse_db"], "o-", color=colours[name], label=name)
+            axis.plot(line["share"], line["nmse_db"].astype(float), "o-", color=colours[name], label=name)
             axis.plot(line["share"], line["quoted_nmse_db"].astype(float), "x:", color=colours[name], alpha=0.7)
         if part["quoted_nmse_db"].notna().any():
             axis.plot([], [], "x:", color="black", label="quoted, at full training")

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from chanlab_commands.reproduce import main
-from chanlab_commands.tables import annealing, nr_bench
+from chanlab_commands.tables import annealing, csi_methods, nr_bench
 from chanlab_commands.tables import csi_bench as csi
 from chanlab_commands.tables import forecast_bench as forecasting
 from chanlab_commands.tables import forecast_grid as grid
@@ -72,6 +72,15 @@ def test_cells_are_reused_only_with_the_same_settings_and_data(make, folder, tmp
     channels[-1] *= 1j  # one test channel
     np.save(tmp_path / "h.npy", channels)
     assert "0 of 2 results" in make(*arguments, data=tmp_path / "h.npy")[1]
+
+
+def test_slow_networks_are_quoted_and_not_trained_briefly_unless_named(tmp_path):
+    def trained(**study):
+        bench = csi.Bench(Study(**study), Store(tmp_path), "indoor")
+        return [label for label, entry in csi_methods._entries(bench, "1/4", ["pca", "crnet"]) if entry]
+
+    assert trained() == trained(long=True) == ["pca"]
+    assert trained(full=True) == trained(methods=("pca", "crnet")) == trained(antennas=16) == ["pca", "crnet"]
 
 
 def test_a_method_in_the_users_file_is_run_again_once_edited(make, folder, tmp_path):
