@@ -82,13 +82,16 @@ def map_blocks(function: Callable[..., Any], *batches: Any, size: int, progress:
     def run(start: int) -> Any:
         return function(*jax.tree.map(lambda array: array[start : start + size], batches))
 
+    if rows <= size:
+        result = jax.tree.map(np.array, run(0))
+        progress(rows, rows)
+        return result
     starts = range(0, rows, size)
     with ExitStack() as cleanup:
-        if len(starts) > 1:  # BLAS's own threads would fight ours for the cores
-            cleanup.enter_context(threadpool_limits(1, "blas"))
+        cleanup.enter_context(threadpool_limits(1, "blas"))  # BLAS's own threads would fight ours for the cores
         pool = ThreadPoolExecutor(workers())
         cleanup.callback(pool.shutdown, cancel_futures=True)  # Ctrl-C must not wait for the queue
-        for start, result in zip(starts, (pool.map if len(starts) > 1 else map)(run, starts), strict=True):
+        for start, result in zip(starts, pool.map(run, starts), strict=True):
             if start == 0:
                 joined = jax.tree.map(lambda leaf: empty((rows, *leaf.shape[1:]), leaf.dtype), result)
             for whole, part in zip(jax.tree.leaves(joined), jax.tree.leaves(result), strict=True):

@@ -4,6 +4,8 @@ Library coders emit whole 32-bit words, which is a quarter of a small report. Th
 of a bit, so a report fits whenever its ideal length does. docs/formats.md specifies it.
 """
 
+from typing import Any
+
 import numpy as np
 
 from chanlab_common.errors import require
@@ -21,79 +23,102 @@ NO_SYMBOL = np.array([0, 1, 1])
 
 def tabled_share(table: np.ndarray, context: np.ndarray, symbol: np.ndarray) -> np.ndarray:
     """(..., 3): each symbol's start, frequency and total in its row of a table."""
-    return np.stack(np.broadcast_arrays(cumulative(table)[context, symbol], table[context, symbol], TABLE_TOTAL), -1)
+    frequency = table[context, symbol]
+    return _share(table.cumsum(axis=1)[context, symbol] - frequency, frequency, TABLE_TOTAL)
 
 
 def uniform_share(symbol: np.ndarray, total: np.ndarray | int) -> np.ndarray:
     """(..., 3): the same for one of `total` equally likely symbols."""
-    return np.stack(np.broadcast_arrays(symbol, 1, total), axis=-1)
+    return _share(symbol, 1, total)
+
+
+def _share(*fields: Any) -> np.ndarray:
+    shares = np.empty((*np.broadcast(*fields).shape, 3), np.int64)
+    shares[..., 0], shares[..., 1], shares[..., 2] = fields
+    return shares
 
 
 def pack(shares: np.ndarray, bits: int) -> np.ndarray:
     """(report, symbol, 3) shares to (report, bit) reports: the first `bits`-bit number in each one's interval."""
-    reports = np.arange(len(shares))
-    width, position = np.full(len(shares), 1 << WINDOW_BITS), np.zeros(len(shares), np.int64)
-    # The interval's lower end, as base-256 digits that may overflow until the carries are passed on.
-    digits = np.zeros((bits // 8 + 9, len(shares)), np.int64)
-    for start, frequency, total in shares.transpose(1, 2, 0):
+    count = len(shares)
+    width, position = _plain(np.full(count, 1 << WINDOW_BITS)), _plain(np.zeros(count, np.int64))
+    # The interval's lower end, as base-256 digits that may overflow until the carries are passed on. They start with
+    # ones in every place after the last bit, which rounds up.
+    digits = np.packbits(np.arange(bits // 8 * 8 + 72) >= bits).astype(np.int64)[:, None].repeat(count, axis=1)
+    reports = _plain(np.arange(count))
+    for start, frequency, total in _plain(shares.transpose(1, 2, 0)):
         unit = width // total
         digits[(position >> 3) + 6, reports] += (unit * start) << (8 - (position & 7))
         width, shift = _renormalise(unit * frequency)
-        position += shift
-        if (position + (width < 1 << WINDOW_BITS) > bits).any():
+        position = position + shift
+        if not _all(position + (width < 1 << WINDOW_BITS) <= bits):
             raise OverflowError(f"the symbols do not fit in {bits} bits")
 
-    # Adding ones in every place after the last bit rounds up.
-    digits += np.packbits(np.arange(8 * len(digits)) >= bits)[:, None]
-    for place in range(len(digits) - 1, 0, -1):
-        digits[place - 1] += digits[place] >> 8
-    return np.unpackbits(digits.T.astype(np.uint8), axis=1, count=bits)
+    places = _plain(digits)
+    for place in range(len(places) - 1, 0, -1):
+        places[place - 1] += places[place] >> 8
+    return np.unpackbits(np.reshape(places, (-1, count)).T.astype(np.uint8), axis=1, count=bits)
 
 
 class Unpacker:
     """Reads one symbol of every report at a time, in the order in which they were packed."""
 
     def __init__(self, rows: np.ndarray) -> None:
-        octets = np.pad(np.packbits(rows, axis=1), ((0, 0), (0, 16)))
-        self._words = np.lib.stride_tricks.sliding_window_view(octets, 8, axis=1)
-        self._reports, self._bits = np.arange(len(rows)), rows.shape[1]
-        self._width, self._position = np.full(len(rows), 1 << WINDOW_BITS), np.zeros(len(rows), np.int64)
-        self._value = self._next_bits(WINDOW_BITS)
+        count, self._bits = rows.shape
+        octets = np.hstack([np.packbits(rows, axis=1), np.zeros((count, 16), np.uint8)])
+        starts = np.arange(octets.shape[1] - 7)[:, None] + np.arange(8)
+        self._words = octets.take(starts, axis=1).view(">i8")[..., 0]
+        self._reports, self._position = _plain(np.arange(count)), _plain(np.zeros(count, np.int64))
+        self._width, self._value = _plain(np.full(count, 1 << WINDOW_BITS)), self._next_bits(WINDOW_BITS)
 
     def uniform(self, total: np.ndarray | int, present: np.ndarray | bool = True) -> np.ndarray:
         """One of `total` equally likely symbols; 0, and nothing read, where the report has none."""
-        unit = self._width // np.where(present, total, 1)
-        symbol = self._value // unit
-        require((symbol < total).all(), "a report is not valid")
+        unit, symbol = self._slot(_plain(total), _plain(present))
         self._narrow(unit * symbol, unit)
-        return symbol
+        return np.array(symbol, ndmin=1)
 
     def tabled(self, starts: np.ndarray, present: np.ndarray | bool = True) -> np.ndarray:
         """The same for (report, symbol + 1) rows of `cumulative` frequencies."""
-        unit = self._width // np.where(present, TABLE_TOTAL, 1)
-        slot = self._value // unit
-        require((slot < TABLE_TOTAL).all(), "a report is not valid")
-        symbol = np.argmax(starts[:, 1:] > slot[:, None], axis=1)
-        start, stop = starts[self._reports, symbol], starts[self._reports, symbol + 1]
-        self._narrow(unit * start, unit * np.where(present, stop - start, 1))
+        unit, slot = self._slot(TABLE_TOTAL, present := _plain(present))
+        symbol = (starts.T[1:] > slot).argmax(axis=0)
+        start, stop = (starts[self._reports, _plain(symbol) + end] for end in (0, 1))
+        self._narrow(unit * _plain(start), unit * (1 + (_plain(stop - start) - 1) * present))
         return symbol
 
-    def _narrow(self, offset: np.ndarray, width: np.ndarray) -> None:
+    def _slot(self, total: Any, present: Any) -> tuple[Any, Any]:
+        """The width of one share in `total`, and the share in which the report lies."""
+        unit = self._width // (1 + (total - 1) * present)
+        slot = self._value // unit
+        require(_all(slot < total), "a report is not valid")
+        return unit, slot
+
+    def _narrow(self, offset: Any, width: Any) -> None:
         self._width, shift = _renormalise(width)
         self._value = ((self._value - offset) << shift) + self._next_bits(shift)
-        require((self._position <= self._bits + WINDOW_BITS).all(), "a report is not valid")
+        require(_all(self._position <= self._bits + WINDOW_BITS), "a report is not valid")
 
-    def _next_bits(self, count: np.ndarray | int) -> np.ndarray:
-        word = self._words[self._reports, self._position >> 3].view(">i8")[:, 0]
+    def _next_bits(self, count: Any) -> Any:
+        word = _plain(self._words[self._reports, self._position >> 3])
         taken = (word >> (64 - (self._position & 7) - count)) & ((1 << count) - 1)
         self._position = self._position + count
         return taken
 
 
-def _renormalise(width: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _plain(values: Any) -> Any:
+    """(..., report) values, as Python numbers if there is one report, where NumPy is mostly overhead."""
+    if isinstance(values, int) or (values.ndim and values.shape[-1] > 1):
+        return values
+    return values.item() if values.ndim < 2 else values[..., 0].tolist()
+
+
+def _all(flags: Any) -> bool:
+    return flags if isinstance(flags, bool) else flags.all()
+
+
+def _renormalise(width: Any) -> tuple[Any, Any]:
     """The width doubled until it is above 2^47, and how often. frexp gives a bit length, exact below 2^53."""
-    shift = WINDOW_BITS - np.frexp(width - 1)[1].astype(np.int64)
-    return width << shift, shift
+    length = (width - 1).bit_length() if isinstance(width, int) else np.frexp(width - 1)[1].astype(np.int64)
+    return width << (WINDOW_BITS - length), WINDOW_BITS - length
 
 
 def frequencies(weights: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ which a *centred* gain absorbs. On a centred channel every atom is real.
 """
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -47,6 +48,7 @@ def _sign(whole: Any, xp: Any) -> Any:
     return 1 - 2 * (whole - 2 * xp.floor(whole / 2))
 
 
+@lru_cache(maxsize=16)
 def grid_phase(sizes: tuple[int, ...], periods: tuple[int, ...]) -> np.ndarray:
     """Unit phasors on the first `sizes` bins of each axis: a channel is its centred form times these."""
     half_turns = sum(np.ix_(*(np.arange(size) * (1 - 1 / period) for size, period in zip(sizes, periods, strict=True))))
