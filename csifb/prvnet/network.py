@@ -13,14 +13,15 @@ from flax import struct
 from jax import Array
 from jax.typing import ArrayLike
 
-from chanlab_common.errors import InputError
+from chanlab_common.errors import InputError, require
 from csifb.channels.arrays import values_of
+from csifb.channels.grid import MAX_SIDE
 from csifb.domains import normalise
 from csifb.link import from_pointer, to_pointer
 from csifb.prvnet import alignment
 from csifb.prvnet.layers import GatedBlock, complex_matmul, he_normal, log_power, merge_angles, split_angles
 
-START_LOG_VARIANCE = -9.0
+START_LOG_VARIANCE, MAX_BLOCKS = -9.0, 64
 
 
 def code_positions(antennas: int, size: int) -> int:
@@ -29,7 +30,7 @@ def code_positions(antennas: int, size: int) -> int:
     With one number a place, a place cannot describe a path, and training stalls a decibel short.
     """
     shared = gcd(antennas, size // 2)
-    return max(count for count in range(1, max(1, size // 4) + 1) if shared % count == 0)
+    return max(count for count in range(1, min(shared, max(1, size // 4)) + 1) if shared % count == 0)
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ class Architecture:
     aligned: bool
     flat: bool = False
     """The whole matrix is one position, for channels whose angles are too tied together for a convolution."""
+
+    def __post_init__(self) -> None:
+        blocks = self.encoder_blocks, self.decoder_blocks
+        require(min(blocks) >= 0 and max(blocks) <= MAX_BLOCKS, f"`blocks` must be from 0 to {MAX_BLOCKS}, not {blocks}")
+        require(1 <= self.antennas <= MAX_SIDE, f"there must be from 1 to {MAX_SIDE} rows, not {self.antennas}")
 
     @property
     def angles(self) -> int:
