@@ -17,6 +17,4 @@ def reporting_ahead(codec: Codec, ahead: int) -> Codec:
 def _predicted(channels: Channels, ahead: int) -> Channels:
     from csifb.temporal.prediction import predict
 
-    timed = isinstance(channels, Channels) and channels.grid.domain == "frequency"
-    require(timed, "`ahead` needs responses over time: eigenvectors have no phase to follow")
     return predict(channels, ahead)

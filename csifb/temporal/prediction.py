@@ -56,7 +56,7 @@ def predict(channels: Channels, ahead: int = 1, progress: Progress = no_progress
     The first is held as it is, as is any after predictions have done no better than holding. Only the direction is
     meant: what cannot be foreseen is left out, so a prediction may be much weaker than the channel.
     """
-    require(isinstance(channels, Channels), "`ahead` needs responses, since precoders have no phase to follow")
+    require(isinstance(channels, Channels), "`ahead` needs responses over time: eigenvectors have no phase to follow")
     if ahead == 0:
         return channels
     _check(channels.grid, ahead)
