@@ -34,7 +34,7 @@ from csifb.codec import Codec, check_shape, chunked
 from csifb.precoding import precoders_of
 
 KIND, CHUNK = "transformer", 128
-MAX_PORTS, MAX_SUBBANDS, MAX_LAYER_BITS = 256, 128, 4096
+MAX_PORTS, MAX_SUBBANDS, MAX_LAYER_BITS, MAX_BLOCKS = 256, 128, 4096, 64
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Design:
     def __post_init__(self) -> None:
         fits = self.panel.ports <= MAX_PORTS and self.subbands <= MAX_SUBBANDS
         require(fits, f"the transformer takes up to {MAX_PORTS} ports and {MAX_SUBBANDS} subbands")
+        require(1 <= self.blocks <= MAX_BLOCKS, f"`blocks` must be from 1 to {MAX_BLOCKS}, not {self.blocks}")
         least = beam_bits(self.panel) + 1
         valid = least <= self.fewest_bits <= self.most_bits <= MAX_LAYER_BITS
         require(valid, f"`bits` must give each layer from {least} to {MAX_LAYER_BITS} bits")

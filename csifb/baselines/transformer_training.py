@@ -92,7 +92,7 @@ def reflected(vectors: Array, panel: Panel, changes: Array) -> Array:
     path's gain conjugated, which reverses the elements and the subbands.
     """
     parts = vectors.reshape(*vectors.shape[:2], 2, panel.polarisations, panel.columns, panel.rows)
-    chosen, conjugate = changes.T.reshape(3, -1, 1, 1, 1, 1, 1), np.float32([1, -1]).reshape(2, 1, 1, 1)
+    chosen, conjugate = changes.T.reshape(3, -1, 1, 1, 1, 1, 1), np.array([1, -1], np.float32).reshape(2, 1, 1, 1)
     parts = jnp.where(chosen[0], jnp.flip(parts, 4), parts)
     parts = jnp.where(chosen[1], jnp.flip(parts, 3), parts)
     return jnp.where(chosen[2], conjugate * jnp.flip(parts, (1, 4, 5)), parts).reshape(vectors.shape)

@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import jax
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ import pytest
 from chanlab_commands.csi.csi_codec import main as csi_codec
 from chanlab_commands.csi.train_baseline import main as train_baseline
 from chanlab_common.errors import InputError
+from chanlab_common.storage.model_files import write_model
 from csifb.baselines.transformer import load_model, save_model, transformer_codec
 from csifb.baselines.transformer_network import to_bits, to_levels
 from csifb.baselines.transformer_options import TransformerTraining
@@ -68,6 +71,12 @@ def test_other_grids_and_payloads_are_refused(trained):
         transformer_codec(trained[0], GRID, 83, 2)
     with pytest.raises(InputError, match="each layer from 7"):
         train_transformer(TransformerTraining(), waves(1, 0), waves(1, 0), 12, 2)
+
+
+def test_a_file_that_claims_countless_blocks_is_refused_at_once(trained, tmp_path):
+    write_model(tmp_path, "transformer", asdict(trained[0].design) | {"blocks": 10**9, "ending": ""}, {})
+    with pytest.raises(InputError, match="from 1 to 64"):
+        load_model(tmp_path)
 
 
 def test_the_time_limit_counts_earlier_sittings(trained, tmp_path):
