@@ -160,7 +160,8 @@ def exchanges(trials: Trials) -> dict[str, Exchange]:
         return csifb.load_codec(method, GRID, bits=BITS, rank=RANK)
 
     def symbols(reports: np.ndarray) -> np.ndarray:
-        coder, last, rows = coder_of(load_prior(), GRID, BITS, RANK), None, []
+        coder, last = coder_of(load_prior(), GRID, BITS, RANK), None
+        rows: list[np.ndarray] = []
         for time in range(reports.shape[1]):
             last = parse(coder, reports[:, time], last)
             rows += last

@@ -129,7 +129,8 @@ class Bench(ChannelBench):
                 sizes: dict[str, Any] = {"antennas": antennas, "taps": taps, "progress": progress}
                 return simulate(self.scenario, self.samples[part], self.study.seed, stream=stream, **sizes)
 
-        return Channels(*self.store.arrays([{"data": self.data_key, "channels": part}], draw), self.grid)
+        (values,) = self.store.arrays([{"data": self.data_key, "channels": part}], draw)
+        return Channels(values, self.grid)
 
     def method(self, name: str, ratio: str, seed: int | None = None, **options: Any) -> "Entry":
         options = options if "weights" in options else self.budget.options.get(name, {}) | options

@@ -54,7 +54,8 @@ class MovingBench:
             timed = isinstance(found, Channels) and found.values.ndim == 5 and found.shape[1] >= MIN_SNAPSHOTS
             require(timed, f"{study.data}: this table needs responses with {MIN_SNAPSHOTS} snapshots or more")
             return found[:, :MAX_SNAPSHOTS]
-        sizes = panel_sizes(study) | {"rx": max(2, self.rank), "snapshots": SNAPSHOTS, "speed_kmh": self.speed_kmh}
+        sizes = panel_sizes(study)
+        sizes |= {"rx": max(2, self.rank), "snapshots": SNAPSHOTS, "speed_kmh": self.speed_kmh}
         with progress_bar(f"simulating {self.speed_kmh:g} km/h") as progress:
             return simulate_nr(self.scenario, users, FIRST_SEED + study.seed, **sizes, progress=progress)
 

@@ -137,12 +137,20 @@ def _row(
         found |= {"bits": int(payload_bits(layout)), "mean_bits": float(used_bits(reports, layout).mean())}
     figures = score(test, estimates, rank=rank)
     found |= {"sgcs": figures.sgcs, "sgcs_margin": figures.sgcs_margin} | bench.milliseconds(codec)
-    users = {"single_user": 1, "multi_user": min(STREAMS, test.grid.panel.ports // 2) // rank}
-    for column, count in users.items():
-        if isinstance(test, Channels) and (column == "single_user" or 1 < count <= len(test)):
-            (rate,) = spectral_efficiency(test, estimates, [SNR_DB], count, rank)
-            found |= {column: rate["share"], f"{column}_margin": rate["share_margin"]}
+    if isinstance(test, Channels):
+        found |= _efficiency("single_user", test, estimates, 1, rank) | multi_user_efficiency(test, estimates, rank)
     return found
+
+
+def multi_user_efficiency(truth: Channels, estimates: Any, rank: int) -> dict[str, float]:
+    """Its two columns, where the panel can serve several users at this rank."""
+    users = min(STREAMS, truth.grid.panel.ports // 2) // rank
+    return _efficiency("multi_user", truth, estimates, users, rank) if 1 < users <= len(truth) else {}
+
+
+def _efficiency(column: str, truth: Channels, estimates: Any, users: int, rank: int) -> dict[str, float]:
+    (rate,) = spectral_efficiency(truth, estimates, [SNR_DB], users, rank)
+    return {column: rate["share"], f"{column}_margin": rate["share_margin"]}
 
 
 def _figure(rows: pd.DataFrame, title: str) -> Figure:

@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 from chanlab_commands.tables.cells import Cell, Store
 from chanlab_commands.tables.moving_bench import ESTIMATION_SNR_DB, SCHEMES, SNAPSHOTS, USERS, MovingBench
 from chanlab_commands.tables.nr_bench import check_counts_bits, panel_sizes
-from chanlab_commands.tables.nr_feedback import PAYLOADS, SNR_DB, STREAMS
+from chanlab_commands.tables.nr_feedback import PAYLOADS, SNR_DB, STREAMS, multi_user_efficiency
 from chanlab_commands.tables.study import NR_SCENARIOS, Study
 from chanlab_commands.tables.writing import Table
 from chanlab_common.errors import InputError, require
 from chanlab_common.figures import new_figure
-from csifb.evaluation import score, spectral_efficiency
+from csifb.evaluation import score
 from csifb.temporal.memory import REFRESH
 
 SPEEDS, SWEPT_SPEEDS = (3.0, 15.0, 30.0, 60.0), (3.0, 15.0)
@@ -102,11 +102,7 @@ def _figures(bench: MovingBench, held: Any, delay: int) -> dict[str, float]:
     times = bench.channels.shape[1]
     truth, used = bench.channels[:, times // 2 :], held[:, times // 2 - delay : times - delay]
     found = score(truth, used)
-    figures = {"sgcs": found.sgcs, "sgcs_margin": found.sgcs_margin}
-    if 1 < (users := min(STREAMS, truth.grid.panel.ports // 2) // bench.rank) <= len(truth):
-        (rate,) = spectral_efficiency(truth, used, [SNR_DB], users)
-        figures |= {"multi_user": rate["share"], "multi_user_margin": rate["share_margin"]}
-    return figures
+    return {"sgcs": found.sgcs, "sgcs_margin": found.sgcs_margin} | multi_user_efficiency(truth, used, bench.rank)
 
 
 def _notes(bench: MovingBench) -> list[str]:
