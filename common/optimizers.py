@@ -1,8 +1,10 @@
-"""Adam with weight decay, and the learning-rate schedules of our recipes."""
+"""Adam and Muon with weight decay, and the learning-rate schedules of our recipes."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
+import jax
 import optax
 from jax.tree_util import Partial
 
@@ -27,6 +29,34 @@ def adam(
         *((shrink, scale) if decay == "l2" else (scale, shrink)),
         optax.scale_by_learning_rate(learning_rate),
     )
+
+
+def muon(
+    rate: optax.Schedule, weight_decay: float, names: tuple[str, ...], adam_share: float
+) -> optax.GradientTransformation:
+    """Muon for the weights of these `names`, each as a matrix with its last axis for columns, and clipped gradients.
+
+    The others get Adam, at `adam_share` of the rate.
+    """
+
+    def as_matrix(path: Any, leaf: Any) -> Any:
+        return (
+            optax.contrib.MuonDimensionNumbers(tuple(range(leaf.ndim - 1)), leaf.ndim - 1)
+            if path[-1].key in names
+            else None
+        )
+
+    steps = optax.contrib.muon(
+        rate,
+        ns_steps=4,
+        beta=0.9,
+        weight_decay=weight_decay,
+        adam_b2=0.99,
+        adam_learning_rate=lambda step: adam_share * rate(step),
+        muon_weight_dimension_numbers=partial(jax.tree.map_with_path, as_matrix),
+        consistent_rms=0.2,
+    )
+    return optax.chain(optax.clip_by_global_norm(1.0), steps)
 
 
 def warmup_then_decay(peak: float, steps: int) -> optax.Schedule:

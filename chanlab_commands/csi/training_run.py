@@ -37,7 +37,7 @@ def run_training(label: str, options: RunOptions, training: Any, own: Callable[[
     grid = splits.train.grid if splits else _simulated_grid(options)
     job = Job(None, None, training.ratio, training.seed, {}, None, options.bits, options.rank, options.taps, grid)
     job = method.planned(job._replace(train=splits and splits.train, stages=progress_bar))
-    training = replace(training, ratio=job.ratio).filled(options.scenario)
+    training = replace(training, ratio=job.ratio).filled(options.scenario, _is_papers(options, grid))
     test = options.test_data and _test_channels(options, grid)
 
     settings = settings_of(options, training=asdict(training)) | {"taps": options.taps or 32}
@@ -76,6 +76,11 @@ def run_training(label: str, options: RunOptions, training: Any, own: Callable[[
     _show(label, metrics, options)
     say(f"Model, plots and metrics: {folder} ({time.monotonic() - began:.0f} s)")
     return folder
+
+
+def _is_papers(options: RunOptions, grid: Grid) -> bool:
+    """Whether the task is the papers' benchmark: its channels, to a codeword of real numbers."""
+    return is_benchmark(grid) and (options.data is None or options.data.is_dir()) and not (options.bits or options.rank)
 
 
 def _from_files(options: RunOptions, training: Schedule) -> Splits | None:
@@ -119,8 +124,7 @@ def _measure(fitted: dict[str, Fitted], splits: Splits, job: Job, options: RunOp
     key = jax.random.key(job.seed)
     scores = {each: evaluate(one.codec, splits.test, key, snrs, splits.test_tones) for each, one in fitted.items()}
     # The paper's figures describe the benchmark alone, so they stand beside nothing else.
-    benchmark = is_benchmark(splits.test.grid) and (options.data is None or options.data.is_dir())
-    quoted = benchmark and not (job.bits or job.rank)
+    quoted = _is_papers(options, splits.test.grid)
     figures = ("sgcs", "sgcs_margin") if job.rank else ("nmse_db", "rho")
     rows = [
         {

@@ -41,7 +41,7 @@ class Training(Schedule):
         given = {name: getattr(self, name) for name in ("minutes", "steps", "batch_size", "learning_rate", "seed")}
         return TransformerTraining(every_payload=False, **{name: n for name, n in given.items() if n is not None})
 
-    def filled(self, scenario: str = "indoor") -> "Training":
+    def filled(self, scenario: str = "indoor", benchmark: bool = False) -> "Training":
         """These settings, checked, with the recipe's in place of each None."""
         self.check()
         return replace(self, **self.missing(RECIPES.get((self.recipe, self.network), {})))

@@ -51,7 +51,9 @@ class Architecture:
 
     def __post_init__(self) -> None:
         blocks = self.encoder_blocks, self.decoder_blocks
-        require(min(blocks) >= 0 and max(blocks) <= MAX_BLOCKS, f"`blocks` must be from 0 to {MAX_BLOCKS}, not {blocks}")
+        require(
+            min(blocks) >= 0 and max(blocks) <= MAX_BLOCKS, f"`blocks` must be from 0 to {MAX_BLOCKS}, not {blocks}"
+        )
         require(1 <= self.antennas <= MAX_SIDE, f"there must be from 1 to {MAX_SIDE} rows, not {self.antennas}")
 
     @property

@@ -14,7 +14,7 @@ from jax import Array
 from chanlab_common.batches import map_chunks, shuffled_batches, steps_per_epoch
 from chanlab_common.devices import agreed, on_first_process
 from chanlab_common.errors import require
-from chanlab_common.optimizers import adam, warmup_then_decay
+from chanlab_common.optimizers import adam, muon, warmup_then_decay
 from chanlab_common.storage.checkpoints import Checkpoints
 from chanlab_common.storage.files import write_json
 from chanlab_common.training import Diverged, Fit, History, Loss, best_record, fit, out_of_patience, validation_interval
@@ -28,13 +28,14 @@ from csifb.metrics import decibels
 from csifb.options import codeword_size
 from csifb.prvnet.network import Architecture, Model, decode, encode
 from csifb.prvnet.objective import kl_divergence, variational_loss
-from csifb.prvnet.options import MOST_EPOCHS, MOST_STEPS, Training
+from csifb.prvnet.options import FAST_STEPS, MOST_EPOCHS, MOST_STEPS, Training
 from csifb.prvnet.start import init_model, pca_model
 from csifb.prvnet.store import ARCHITECTURE, prvnet_codec
 
 VALIDATIONS = 20
 VALIDATION_SAMPLES = 2048
 MAX_PCA_WEIGHTS = 2**24
+BLOCK_WEIGHTS, ADAM_SHARE = ("kernel", "output"), 3 / 8
 FLAT_FROM_DB = 2.0
 """Training starts from the PCA of whole matrices where that leads the convolutional start by this much."""
 
@@ -97,7 +98,9 @@ def train_prvnet(
     require(not (goal.bits and settings.align), "a model that is trained for `bits` cannot `align`")
     batch_size, validation = settings.batch_size, validation[:VALIDATION_SAMPLES]
     per_epoch = steps_per_epoch(len(train), batch_size)
-    steps = settings.updates(per_epoch) or min(MOST_STEPS, MOST_EPOCHS * per_epoch)
+    steps = settings.updates(per_epoch) or min(
+        FAST_STEPS if settings.recipe == "fast" else MOST_STEPS, MOST_EPOCHS * per_epoch
+    )
     init_key, noise_key = jax.random.split(jax.random.key(settings.seed))
     size = codeword_size(settings.ratio, *train.shape[1:])
     judge = partial(_sent_error_db, train=train, validation=validation, goal=goal)
@@ -182,6 +185,9 @@ def _optimizer(settings: Training, steps: int, decaying: bool) -> optax.Gradient
         if decaying
         else optax.warmup_constant_schedule(0.0, settings.learning_rate / 2, max(1, steps // 20))
     )
+    if settings.recipe == "fast":
+        # The linear code already works, and Muon's full-rank steps would shake it.
+        return muon(rate, settings.weight_decay, BLOCK_WEIGHTS, ADAM_SHARE)
     return adam(rate, settings.weight_decay, "decoupled", clip_norm=1.0, b2=0.99)
 
 

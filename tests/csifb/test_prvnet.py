@@ -109,6 +109,17 @@ def test_the_search_keeps_the_best_beta_and_can_stop_early(indoor):
     assert result.histories["training"][-1]["beta"] == pytest.approx(result.beta)
 
 
+def test_the_fast_recipe_is_the_benchmarks_default_and_outruns_adam(indoor):
+    assert Training().filled("indoor", benchmark=True).recipe == "fast"
+    others = Training().filled(), Training(steps=9).filled("indoor", True), Training(ratio="1/8").filled("indoor", True)
+    assert {settings.recipe for settings in others} == {"quick"}
+    fast, quick = (
+        train_prvnet(Training(recipe=name, steps=200, batch_size=32, blocks=(0, 1)), indoor[:3000], indoor[3000:3128])
+        for name in ("fast", "quick")
+    )
+    assert fast.histories["training"][-1]["score"] < quick.histories["training"][-1]["score"] - 0.1
+
+
 def test_the_papers_settings_can_be_overridden_and_diverge(indoor):
     paper = Training(recipe="paper").filled()
     assert (paper.batch_size, paper.learning_rate, paper.epochs, paper.weight_decay) == (128, 0.1, 1000, 1e-4)
