@@ -18,7 +18,7 @@ from csifb.beams.frame import choose_frame, frame_matrix, slant_matrix, to_subba
 from csifb.beams.layout import Layout, coded_count, layout_of
 from csifb.beams.network import by_output
 from csifb.beams.prior import Prior, header_tables
-from csifb.beams.search import Found, Goal, Price, search
+from csifb.beams.search import FEW_PATHS, Found, Goal, Price, search
 from csifb.beams.syntax import CARRIES, Symbols, read
 from csifb.channels import Grid
 from csifb.precoding import unit_vectors
@@ -113,6 +113,7 @@ def find(coder: Coder, goal: Goal, last: Symbols | None = None) -> Found:
         (*_shared(coder, last), price),
         goal._replace(beams=None, error=None),
         _cells(coder, last, len(goal.header)),
+        jit=single_kernel if coder.paths <= FEW_PATHS else jax.jit,
     )
 
 
@@ -200,21 +201,21 @@ def beams_of(coder: Coder, values: np.ndarray) -> np.ndarray:
     return to_subbands(spread(coder, values))
 
 
-def each(function: Callable[..., Any], shared: tuple[Any, ...], *batches: Any) -> Any:
+def each(function: Callable[..., Any], shared: tuple[Any, ...], *batches: Any, jit: Any = single_kernel) -> Any:
     """`function(*shared, *batches)` as NumPy arrays, for a function of transposed arrays, with the reports last.
 
     It compiles for one report, or for `CHUNK`.
     """
-    rows, compiled = len(jax.tree.leaves(batches)[0]), partial(_compiled(function), shared)
+    rows, compiled = len(jax.tree.leaves(batches)[0]), partial(_compiled(function, jit), shared)
     if rows == 1:
         return jax.tree.map(np.array, compiled(*batches))
     return map_chunks(compiled, *batches, size=CHUNK if rows > CHUNK // 4 else 1, exact=True)
 
 
 @cache
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def _compiled(function: Callable[..., Any], jit: Any) -> Callable[..., Any]:
     transposed = partial(jax.tree.map, jnp.transpose)
-    return single_kernel(lambda shared, *batches: transposed(function(*shared, *transposed(batches))))
+    return jit(lambda shared, *batches: transposed(function(*shared, *transposed(batches))))
 
 
 def _shared(coder: Coder, last: Symbols | None) -> tuple[Any, ...]:

@@ -4,6 +4,8 @@ A point is sent as its size class, by the context model, and then as one of the 
 Values are whole numbers of sixteenths of a step.
 """
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -20,7 +22,7 @@ SIZE_OF_RING = np.repeat(np.arange(SIZES, dtype=np.int32), RINGS)
 COSINE = np.rint(4096 * np.cos(2 * np.pi * np.arange(TURN) / TURN)).astype(np.int32)
 
 
-def lookup(table: np.ndarray | Array, index: Array) -> Array:
+def lookup(table: np.ndarray | Array, index: Any) -> Array:
     """`table[index]`, for an index that is known to be in range."""
     return jnp.asarray(table).at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 

@@ -18,6 +18,9 @@ from csifb.beams.range_coder import Interval, span
 from csifb.beams.rings import STEP, indices, lookup, total
 from csifb.beams.syntax import Step, expected, header_shares, steps_of
 
+FEW_PATHS = 8
+"""So few are compared and picked pair by pair, which suits a `single_kernel`. For more, that grows too fast."""
+
 
 class Price(NamedTuple):
     """With `need` bits wanted by the coefficients to come, and `left` in hand, one bit is worth a squared error of
@@ -95,11 +98,9 @@ def search(
         repeated = step.real & (indices(4, twist) == 2)
         error = jnp.where(after.fits(bits) & (share > 0) & ~repeated, error, jnp.inf)
         cost = error + price.slope * reach * jnp.exp((need - bits + after.spent()) / reach)
-        # The root changes no order. It stops XLA from computing the costs anew for each comparison.
-        best = _least(jnp.sqrt(cost).reshape(4 * paths, -1), paths)
-        flat = best * lanes[1] + np.arange(lanes[1], dtype=np.int32)
+        best = _least(cost.reshape(4 * paths, -1), paths)
         fields = [cell_of(real, imag, size), *after, error, unit * start, fine * index, between.shifted]
-        cell, width, shifted, error, *record = (lookup(field.ravel(), flat) for field in fields)
+        cell, width, shifted, error, *record = (lookup(field.ravel(), _flat(best)) for field in fields)
         parent = lax.rem(best, np.int32(paths))
         cells, sums, spent = (_picked(part, parent) for part in (old.cells, old.sums, before.shifted))
         cells = lax.dynamic_update_index_in_dim(cells, cell, step.row, 0)
@@ -127,13 +128,23 @@ def search(
 
 
 def _least(costs: Array, count: int) -> Array:
-    """The rows of each column's `count` least costs. Comparing all pairs outruns a sort of each column."""
-    rows = indices(len(costs), costs[0])
+    """The rows of each column's `count` least costs."""
+    if count > FEW_PATHS:
+        return lax.top_k(-costs.T, count)[1].T
+    # The root changes no order. It stops XLA from computing the costs anew for each comparison.
+    costs, rows = jnp.sqrt(costs), indices(len(costs), costs[0])
     rank = total((costs[:, None] < costs) | ((costs[:, None] == costs) & (rows[:, None] < rows)))
     return total(rows[:, None] * (rank[:, None] == rows[:count]))
 
 
 def _picked(values: Array, paths: Array) -> Array:
     """(..., pick, report) from (..., path, report) values, by (pick, report) paths."""
+    if values.shape[-2] > FEW_PATHS:
+        return lookup(values.reshape(*values.shape[:-2], -1), (..., _flat(paths)))
     paths, *cases = jnp.broadcast_arrays(paths, *jnp.split(values, values.shape[-2], axis=-2))
     return lax.select_n(paths, *cases)
+
+
+def _flat(rows: Array) -> Array:
+    """The places, in a flattened (row, report) array, of each report's `rows`."""
+    return rows * rows.shape[1] + np.arange(rows.shape[1], dtype=np.int32)

@@ -126,6 +126,12 @@ def test_any_string_decodes_to_unit_vectors(prior, panel_channels, bits, ones, s
     np.testing.assert_allclose(np.linalg.norm(decoded, axis=-2), 1, atol=1e-5)
 
 
+def test_a_wide_search_writes_better_reports_for_the_same_decoder(prior, panel_channels):
+    truth = precoders_of(panel_channels[:32], 2)
+    usual, wide = (beams_codec(prior, truth.grid, 64, 2, paths) for paths in (None, 16))
+    assert sgcs(truth, usual.decode(wide.encode(truth))).mean() > sgcs(truth, usual.decode(usual.encode(truth))).mean()
+
+
 def test_scale_leading_axes_and_zero_channels(prior, panel_channels):
     codec, channels = beams_codec(prior, panel_channels.grid, 64, 2), panel_channels[:16]
     reports = codec.encode(channels)
