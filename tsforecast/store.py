@@ -6,18 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from chanlab_common.errors import reading, require
 from chanlab_common.storage.model_files import check_shapes, read_model
-from tsforecast.columns import FIELDS
+from tsforecast.columns import TARGETS
 from tsforecast.forecaster import Forecaster
-from tsforecast.horizons import Horizon, as_horizons
+from tsforecast.horizons import Horizon, as_horizons, rows_of
 from tsforecast.logs.schema import Schema
+from tsforecast.networks.cnns import CNNS
 from tsforecast.pooled import windowed
-from tsforecast.pooled.features import column_order
+from tsforecast.pooled.features import KNOWN, column_order
 from tsforecast.pooled.model import Blend, Design, no_blend
-from tsforecast.windows import WINDOW
 
 PRETRAINED = "pretrained"
 SHIPPED = Path(__file__).parent / "pretraining"
@@ -36,17 +35,42 @@ def load_model(
 
 
 def _stored(settings: dict[str, Any], arrays: dict[str, Any]) -> Forecaster:
-    design = Design(Schema.from_json(settings.pop("schema")), **settings)
-    blend, shape = Blend(**arrays["blend"]), (len(as_horizons(design.horizons)),)
-    column_order(design.schema, design.target, design.inputs)  # which refuses a schema that lacks any of them
-    require(blend.rate.shape == blend.share.shape == shape, "its weights do not fit its description")
-    check_shapes(arrays["variables"], partial(design.network.init, extra_inputs=len(design.inputs)))
+    design = _checked(Design(Schema.from_json(settings.pop("schema")), **settings))
+    blend = Blend(**arrays["blend"])
+    check_shapes(
+        (arrays["variables"], blend),
+        lambda key: (design.network.init(key, len(design.inputs)), no_blend(len(design.horizons))),
+    )
+    require(all(0 <= part.min() <= part.max() <= 1 for part in blend), "its smoothing is not from 0 to 1")
     return Forecaster(arrays["variables"], blend, design)
 
 
 def _windowed(settings: dict[str, Any], arrays: dict[str, Any]) -> Forecaster:
     """Release 0.2 stored no schema: its rows are the standard ones."""
     old = windowed.Design(**settings)
-    check_shapes(arrays["variables"], lambda key: windowed.Network(old).init(key, np.zeros((1, WINDOW, len(FIELDS)))))
     design = Design(target=old.target, horizons=(old.horizon,), transforms=old.transforms, cnn=old.cnn, trained=True)
-    return Forecaster(windowed.Model(arrays["variables"], arrays["calibration"], old), no_blend(1), design)
+    require(
+        old.target in TARGETS and rows_of(_checked(design).horizons[0]), "release 0.2 had no such target or horizon"
+    )
+    model = windowed.Model(arrays["variables"], arrays["calibration"], old)
+    check_shapes(model, partial(windowed.blank, old))
+    sizes = (model.calibration[name].min() for name in ("scale", "unit", "prior"))
+    require(min(sizes) > 0 and 0 <= model.calibration["trust"] <= 1, "its calibration is out of range")
+    return Forecaster(model, no_blend(1), design)
+
+
+def _checked(design: Design) -> Design:
+    """Refuse a description that training could not have written."""
+    column_order(design.schema, design.target, design.inputs)  # which refuses a schema that lacks any of them
+    lists = design.horizons, design.transforms, design.inputs, design.unseen
+    sound = {
+        "lists": all(isinstance(each, tuple) for each in lists),
+        "target": design.target not in ("cell", "elapsed"),
+        "horizons": as_horizons(design.horizons) == design.horizons,
+        "cnn": design.cnn in CNNS,
+        "unseen fields": set(design.unseen) <= {*KNOWN} - {design.target},
+        "flags": isinstance(design.trained, bool) and isinstance(design.general, bool),
+    }
+    for name, is_sound in sound.items():
+        require(is_sound, f"its description is damaged: check its {name}")
+    return design

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,7 +87,11 @@ class Schema:
 
     @classmethod
     def from_json(cls, records: list[dict[str, Any]]) -> "Schema":
-        return cls(tuple(Field(**{k: v for k, v in record.items() if v is not None}) for record in records))
+        fields = tuple(Field(**{k: v for k, v in record.items() if v is not None}) for record in records)
+        for field in fields:
+            typed = all(map(isinstance, field, (str, str, Real, Real, bool, bool)))
+            require(typed and field.low < field.high, f"its field {field.name!r} is damaged")
+        return cls(fields)
 
 
 STANDARD = Schema(

@@ -45,7 +45,7 @@ class Model:
     variables: dict[str, Any]
     calibration: dict[str, Any]
     """The fields "seen" in training; each indicator's "scale"; the ladder's "unit" and "prior"; the network's "trust"
-    against that prior; and the interval's "margin"."""
+    against that prior; the interval's "margin"; and persistence's quantiles, the unused "baseline"."""
     design: Design = struct.field(pytree_node=False)
 
 
@@ -78,6 +78,13 @@ class Network(nn.Module):
         hidden = hidden.reshape(len(side), design.members, design.width).swapaxes(0, 1)
         hidden += each_member("value", hidden, design.width) * nn.silu(each_member("gate", hidden, design.width))
         return each_member("output", hidden, len(TARGETS) + len(LADDER))
+
+
+def blank(design: Design, key: Array) -> Model:
+    """A model of the shapes that a stored one must have."""
+    shapes = {"scale": len(TARGETS), "prior": len(LADDER), "baseline": 3, "unit": (), "trust": (), "margin": ()}
+    calibration = {name: jnp.zeros(shape) for name, shape in shapes.items()} | {"seen": jnp.ones(len(FIELDS), bool)}
+    return Model(dict(Network(design).init(key, np.zeros((1, WINDOW, len(FIELDS))))), calibration, design)
 
 
 def begin() -> Memory:
