@@ -61,8 +61,9 @@ def test_a_row_is_given_once_its_line_ends():
         ((FORMS / "newest_first.csv").read_text(), "not in time order"),
         (PHONES.read_text().replace("rnti", "x"), "interleaved"),
         (PHONES.read_text().replace("cqi", "x"), "no column named CQI"),
+        (PHONES.read_text() + '1,"' + "7\n" * 100_000, "a row never ends"),
     ],
-    ids=["newest first", "interleaved", "no target"],
+    ids=["newest first", "interleaved", "no target", "open quotation"],
 )
 def test_what_cannot_be_followed_is_refused(content, cause):
     with pytest.raises(InputError, match=cause):

@@ -153,12 +153,30 @@ def test_damaged_logs_read_within_range_or_are_refused(tmp_path_factory, at, rem
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [("time,cqi\n30000,7\n", "too few rows: 1"), ('time,cqi\n1,7\n2,"7\n' + "3,7\n" * 40, "quotation mark")],
+    [
+        ("time,cqi\n30000,7\n", "too few rows: 1"),
+        ('time,cqi\n1,7\n2,"7\n' + "3,7\n" * 40, "quotation mark"),
+        ("cqi," * 20_000 + "\n" + "1," * 20_000 + "\n", "over 500 of its columns"),
+    ],
+    ids=["one row", "open quotation", "wide"],
 )
 def test_what_fuzzing_found(tmp_path, content, cause):
     (tmp_path / "a.csv").write_text(content)
     with pytest.raises(InputError, match=cause):
         read_one(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("time", ["1e29", "ab 0 " * 100_000], ids=["beyond any date", "endless"])
+def test_an_absurd_time_is_no_time(tmp_path, time):
+    rows = [f"2025-01-01 10:00:{second:02},7\n" for second in range(40)]
+    (tmp_path / "a.csv").write_text("".join(["time,cqi\n", *rows, f"{time},7\n"]))
+    stamps = read_one(tmp_path / "a.csv").stamps()
+    assert stamps.dropna().tolist() == pd.date_range("2025-01-01 10:00", periods=40, freq="s").tolist()
+
+
+def test_an_absurd_cell_is_no_reading(tmp_path):
+    (tmp_path / "a.csv").write_text("cqi\n" + "7\n" * 40 + "," * 500_000 + "x\n" + "0" * 300 + "7\n")
+    np.testing.assert_array_equal(read_one(tmp_path / "a.csv").column("cqi"), [7] * 40 + [np.nan] * 2)
 
 
 @pytest.fixture

@@ -14,6 +14,8 @@ from tsforecast.logs.names import plain_unit
 from tsforecast.logs.schema import IDENTITY_MODULUS
 
 EVIDENCE_CELLS = 200
+MAX_CELL_CHARACTERS = 256
+"""A longer cell is no reading or time. It is cut and marked, so that no pattern takes long over it."""
 EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 """1.234 and 1,234, whose mark may be a decimal mark or may group thousands."""
 SHOWS_DECIMAL = {
@@ -38,6 +40,8 @@ class Cells(NamedTuple):
         if pd.api.types.is_float_dtype(column):
             return cls(str(column.name), codes, np.append(distinct.to_numpy(np.float64), np.nan))
         cells = [str(cell).strip() for cell in distinct.tolist()]
+        if max(map(len, cells), default=0) > MAX_CELL_CHARACTERS:
+            cells = [cell[:MAX_CELL_CHARACTERS] + "..." * (len(cell) > MAX_CELL_CHARACTERS) for cell in cells]
         return cls(str(column.name), codes, np.array([*cells, "-"], object))
 
     @property

@@ -23,6 +23,7 @@ from tsforecast.logs.table import MAX_HEADER_CHARACTERS, MAX_TITLE_ROWS, Layout,
 
 CONTEXT_ROWS = 256
 MAX_WAITING_ROWS = 200_000
+ENDLESS_ROW = "a row never ends; look for a lone quotation mark"
 
 
 class LiveRow(NamedTuple):
@@ -83,7 +84,7 @@ class LiveReader:
             end = len(self._text) if whole else end
             self.dropped_by_cause += Counter({"cut short": int(not whole)})
         body, self._text = self._text[:end], self._text[end:]
-        require(len(self._text) <= MAX_HEADER_CHARACTERS, "a row never ends; look for a lone quotation mark")
+        require(len(self._text) <= MAX_HEADER_CHARACTERS, ENDLESS_ROW)
         if body:
             self._waiting = _joined(self._waiting, read_body(body, self._layout))
         if not len(self._waiting) or not (body or closing):
@@ -190,7 +191,10 @@ def _end_of_records(text: str, delimiter: str) -> int:
         return end
     # An empty line more closes the last record unless a quotation is open, which takes it in.
     lines = io.StringIO(text[:end] + "\n", newline="")
-    ends = [0, *(lines.tell() for _ in csv.reader(lines, delimiter=delimiter, skipinitialspace=True))]
+    try:
+        ends = [0, *(lines.tell() for _ in csv.reader(lines, delimiter=delimiter, skipinitialspace=True))]
+    except csv.Error as error:  # a cell is over the module's limit
+        raise InputError(ENDLESS_ROW) from error
     return ends[-2] if text[:end].endswith("\n") else end
 
 

@@ -12,6 +12,8 @@ from tsforecast.logs.schema import STANDARD, THROUGHPUT, Schema
 
 GAP_SECONDS, GAP_STEPS = 5.0, 5.0
 """A step in time, either way, is a long gap if it exceeds both: so many seconds, and so many usual steps."""
+FIRST_DATE, LAST_DATE = 1e8, 9e9
+"""Seconds since 1970 that are taken for a date: from 1973 to 2255, which pandas holds in any unit."""
 Clock = Literal["seconds", "local", "utc"]
 
 
@@ -44,10 +46,6 @@ class Log(NamedTuple):
     def label(self) -> str:
         """Unique among the logs of one source."""
         return f"{self.name} [{self.series}]" if self.shares_file else self.name
-
-    @property
-    def dropped(self) -> int:
-        return sum(self.dropped_by_cause.values())
 
     @property
     def step(self) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tsforecast.logs.log import Log
+from tsforecast.logs.log import FIRST_DATE, Log
 from tsforecast.logs.order import REPEATED, SAME_SHARE, row_keys
 
 DATED_STRETCH, UNDATED_STRETCH = (8, 1), (24, 6)
@@ -25,7 +25,7 @@ def without_overlaps(logs: list[Log]) -> list[Log]:
         if name != "elapsed" and all(name in log.sources for log in logs)
     ]
     starts = [np.nan if log.times is None else np.fmin.reduce(log.times) for log in logs]
-    dated = [start > 1e8 for start in starts]
+    dated = [start > FIRST_DATE for start in starts]
     lost = np.zeros(len(logs), int)
     # Dates tell two drives apart. Where a log has none, the readings alone must.
     for by_date in (True,) * any(dated) + (False,) * (not all(dated)):

@@ -7,7 +7,7 @@ import numpy as np
 from chanlab_common.errors import require
 from tsforecast.columns import NETWORKS, TARGETS
 from tsforecast.logs.choice import NONE
-from tsforecast.logs.log import Log, elapsed_between
+from tsforecast.logs.log import FIRST_DATE, Log, elapsed_between
 from tsforecast.logs.order import REPEATED, time_order
 from tsforecast.logs.phones import interleaved, label_rows, phone_columns
 from tsforecast.logs.reader import Reading, Rows
@@ -80,7 +80,7 @@ def split_phones(
             continue
         if rows.seconds is not None:
             ordered = own[time_order(rows.seconds[own], values[own][:, read])]
-            if np.any(np.diff(ordered) < 0) and not np.nanmax(rows.seconds[own]) > 1e8:
+            if np.any(np.diff(ordered) < 0) and not np.nanmax(rows.seconds[own]) > FIRST_DATE:
                 _check_is_clock(values[:, compared[0]], own, ordered, sources["time"])
             own = ordered
         at = own[kept[own]]

@@ -16,7 +16,7 @@ from tsforecast.logs.names import UNITS, meaning, plain_name, plain_unit
 
 DELIMITERS = ",\t;| "
 NUMBER = re.compile(r"[-+]?[\d.,]*\d")
-MAX_TITLE_ROWS = 50
+MAX_TITLE_ROWS, MAX_USED_COLUMNS = 50, 500
 MAX_HEADER_CHARACTERS = 100_000
 
 
@@ -95,7 +95,7 @@ def read_body(body: str, layout: Layout) -> pd.DataFrame:
     """Fields are matched to the header from the left. In a lone column, an empty line is a row."""
     lone = len(layout.header) == 1
     if lone:
-        body = re.sub(r"[,;]+(?=[\r\n]|$)", "", body)
+        body = re.sub(r"(?<![,;])[,;]++(?=[\r\n]|$)", "", body)
     # A header of our own fixes the width, however long or short the first data row is.
     own_header = layout.delimiter.join(map(str, range(len(layout.header)))) + "\n"
     try:
@@ -118,7 +118,12 @@ def read_body(body: str, layout: Layout) -> pd.DataFrame:
 
 def _usable(header: list[str], named: Collection[str]) -> list[int]:
     plain = {plain_name(name) or name for name in named}
-    return [at for at, name in enumerate(header) if meaning(name) or (plain and (plain_name(name) or name) in plain)]
+    used = [at for at, name in enumerate(header) if meaning(name) or (plain and (plain_name(name) or name) in plain)]
+    require(
+        len(used) <= MAX_USED_COLUMNS,
+        f"over {MAX_USED_COLUMNS} of its columns are named as readings; a log has one row a time",
+    )
+    return used
 
 
 def _is_numeric(record: list[str]) -> bool:
@@ -144,7 +149,7 @@ def _with_units(header: list[str], below: list[str]) -> list[str]:
 
 def _check_quotes(body: str, layout: Layout) -> None:
     """Two stray quotation marks make one cell of all the rows between them."""
-    for found in re.finditer(rf'(?:^|[{layout.delimiter}]) *"((?:[^"]++|"")*+)"', body, re.MULTILINE):
+    for found in re.finditer(rf'(?:^|[{layout.delimiter}]) {{0,80}}"((?:[^"]++|"")*+)"', body, re.MULTILINE):
         require(
             "\n" not in found[1] or found[1].count(layout.delimiter) < max(len(layout.header) - 1, 1),
             f"a quotation mark is never closed in the row where it opens, at {found[1][:40]!r}",

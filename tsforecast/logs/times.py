@@ -11,7 +11,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from tsforecast.columns import SECONDS, ZONES
 from tsforecast.logs.cells import Cells, to_numbers
-from tsforecast.logs.log import Clock
+from tsforecast.logs.log import FIRST_DATE, LAST_DATE, Clock
 
 DAY = 86400
 MAX_SPELLINGS = 300
@@ -65,7 +65,7 @@ def to_times(column: pd.Series, unit: str, dates: pd.Series | None = None) -> Ti
     seconds, clock, period = _written(cells.distinct, np.where(written, kinds, -1), spellings)
     others = np.flatnonzero(~written)
     counted = _counted(to_numbers(Cells("", np.arange(len(others)), cells.distinct[others]), {}), "")
-    seconds[others] = np.where(counted.seconds > 1e8, counted.seconds, np.nan)
+    seconds[others] = np.where((counted.seconds > FIRST_DATE) & (counted.seconds < LAST_DATE), counted.seconds, np.nan)
     seconds = seconds[cells.codes]
     if period:
         timed = np.isfinite(seconds)
