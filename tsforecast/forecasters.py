@@ -22,7 +22,7 @@ from tsforecast.losses import QUANTILES
 from tsforecast.options import PER_LOG_EPOCHS, Task
 from tsforecast.paper.sweep import sweep, untrainable
 from tsforecast.pooled.applying import apply_model
-from tsforecast.pooled_training import BATCH_SIZE, splits_of, train_pooled, training_steps
+from tsforecast.pooled_training import BATCH_SIZE, splits_of, train_pooled, training_steps, within_budget
 from tsforecast.regressions import Examples, Regression
 from tsforecast.windows import WINDOW, Points, Pool, Split, actual_values, changes_at, last_readings
 
@@ -67,7 +67,7 @@ def _default(pool: Pool, task: Task, folder: Path, progress: Progress) -> Outcom
     splits = splits_of(pool, task)
     applied = apply_model(model, pool, [split.test for split in splits])
     changes = [changes_at(pool, split.earlier if len(split.earlier.end) else split.test, task.name) for split in splits]
-    windows = sum(len(split.train.end) for split in splits)
+    windows = sum(len(points.end) for points in within_budget([split.train for split in splits]))
     budget = f"{training_steps(task, windows):,} steps of {BATCH_SIZE} on {windows:,} pooled windows"
     facts = {
         "budget": budget if model.design.trained else "none: the shipped model",
@@ -131,7 +131,7 @@ def regression(fit: Callable[[Examples, Examples, int], Regression]) -> Recipe:
         spread = float(changes_at(pool, split.train, task.name).std()) or 1.0
 
         def examples(points: Points) -> Examples:
-            thinned = points.where(np.s_[:: -(-len(points.end) // MAX_REGRESSION_ROWS)])
+            thinned = points.thinned(MAX_REGRESSION_ROWS)
             return Examples(
                 regressions.features_at(pool, thinned, task.name, spread), changes_at(pool, thinned, task.name)
             )

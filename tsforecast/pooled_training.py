@@ -39,7 +39,7 @@ ERROR_WEIGHT = 0.5
 HIDE_ONE, HIDE_ALL = 0.02, 0.02
 """How often training hides one other column, or all, so that the model serves logs that lack them."""
 MIN_HELD_OUT, MAX_EXAMPLES = 50, 250_000
-"""Fewer held-out points cannot show that training helped. More training points are thinned evenly."""
+"""Fewer held-out points cannot show that training helped. More examples would cost 2 GB a million."""
 
 
 def fit(
@@ -84,8 +84,8 @@ def train_pooled(
     unseen = tuple(name for name in KNOWN if np.isnan(earlier[:, pool.schema.index(name)]).all() and name != task.name)
     inputs = tuple(name for name in task.inputs if name not in (*KNOWN, task.name))
     start = shipped.redesigned(transforms=task.transforms, cnn=task.cnn, inputs=inputs, unseen=unseen, trained=True)
-    held_out_points = _thinned([split.held_out for split in splits])
-    examples = examples_at(start.design, pool, [*held_out_points, *_thinned([split.train for split in splits])])
+    held_out_points = within_budget([split.held_out for split in splits])
+    examples = examples_at(start.design, pool, [*held_out_points, *within_budget([split.train for split in splits])])
     count = sum(len(points.end) for points in held_out_points)
     held_out, train = picked(examples, np.s_[:count]), picked(examples, np.s_[count:])
 
@@ -129,13 +129,13 @@ def forecast_points(model: Model, pool: Pool, points: Points, progress: Progress
 
 
 def training_steps(task: Task, examples: int) -> int:
-    kept = min(examples, MAX_EXAMPLES)
-    return math.ceil(task.epochs * steps_per_epoch(kept, BATCH_SIZE) if task.epochs else STEPS_PER_ROOT * kept**0.5)
+    steps = task.epochs * steps_per_epoch(examples, BATCH_SIZE) if task.epochs else STEPS_PER_ROOT * examples**0.5
+    return math.ceil(steps)
 
 
-def _thinned(points: Sequence[Points]) -> list[Points]:
-    every = math.ceil(sum(len(each.end) for each in points) / MAX_EXAMPLES)
-    return [each.where(np.s_[::every]) for each in points]
+def within_budget(points: Sequence[Points]) -> list[Points]:
+    """Each horizon's points, thinned to its share of `MAX_EXAMPLES`."""
+    return [each.thinned(MAX_EXAMPLES // len(points)) for each in points]
 
 
 def _known_only(inputs: Features) -> Features:
@@ -163,7 +163,7 @@ def _squared_errors(model: Model, examples: Examples) -> np.ndarray:
 def _blend(model: Model, pool: Pool, splits: Sequence[Split], held_out: Examples) -> Blend:
     """Where the smoothing beats the network on the held-out rows, it gets its least-squares share."""
     target, changes, found = model.design.target, _mean_changes(model, held_out), []
-    for index, points in enumerate(_thinned([split.held_out for split in splits])):
+    for index, points in enumerate(within_budget([split.held_out for split in splits])):
         rate, own = smoothing.best_rate(pool, splits[index].earlier, target), held_out.horizon == index
         error = held_out.change[own] - changes[own]
         gap = smoothing.smoothed(pool, points, target, rate) - last_readings(pool, points, target) - changes[own]

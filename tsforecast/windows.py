@@ -27,6 +27,12 @@ class Points(NamedTuple):
     def where(self, chosen: np.ndarray | slice) -> "Points":
         return Points._make(field[chosen] for field in self)
 
+    def thinned(self, most: int) -> "Points":
+        """At most so many, in order. They are drawn at random, as a stride could keep time with a logger's clock."""
+        if len(self.end) <= most:
+            return self
+        return self.where(np.sort(np.random.default_rng(0).choice(len(self.end), most, replace=False)))
+
 
 class Pool:
     """Logs of one schema, joined into one array."""

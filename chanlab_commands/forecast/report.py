@@ -47,7 +47,7 @@ def show_reading(metrics: dict[str, Any], options: Options) -> None:
 def show_results(metrics: dict[str, Any], title: str, field: Field, pool: Pool) -> None:
     say(f"\n{title}")
     if metrics.get("trained") is False:
-        say("The logs are too short to improve on the pretrained model, or to show that, so the forecasts are its.")
+        say("These are the pretrained model's forecasts: the logs are too short to train on, or training did not help.")
     for horizon, entry in metrics["horizons"].items():
         ahead = in_words(as_horizons(horizon)[0])
         if test := entry.get("test"):

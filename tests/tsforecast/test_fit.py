@@ -18,7 +18,7 @@ from tsforecast.options import Task
 from tsforecast.pooled_training import forecast_points, train_pooled
 from tsforecast.pretraining.processes import wander
 from tsforecast.store import load_model
-from tsforecast.windows import Pool, actual_values, split_in_time
+from tsforecast.windows import Points, Pool, actual_values, split_in_time
 
 OPTIONS = {"target": "Buffer", "horizon": [1, 2], "inputs": "load", "transform": "none"}
 
@@ -48,19 +48,27 @@ def test_any_column_is_learnt_from_any_other_at_several_horizons(model, frame):
 
 def test_a_saved_model_is_the_same_and_keeps_to_its_own_task(model, frame, tmp_path):
     model.save(tmp_path)
-    again = tsforecast.load(tmp_path)
-    pd.testing.assert_frame_equal(again.predict(frame[["load", "Buffer"]]), model.predict(frame))
-    pd.testing.assert_frame_equal(again.predict(frame.assign(rsrp=np.arange(3000) % 9 - 90)), model.predict(frame))
+    again, frame = tsforecast.load(tmp_path), frame[:600]
+    expected = model.predict(frame)
+    pd.testing.assert_frame_equal(again.predict(frame[["load", "Buffer"]]), expected)
+    pd.testing.assert_frame_equal(again.predict(frame.assign(rsrp=np.arange(600) % 9 - 90)), expected)
     assert again.predict_next(frame[["Buffer"]])["forecast"].between(2000, 8000).tolist() == [True, True]
     with pytest.raises(InputError, match="not trained with `horizon` 5"):
         again.predict(frame, horizon=5)
 
 
-def test_training_never_sees_the_test_rows(model, frame):
+def test_training_never_sees_the_test_rows(frame):
     first_test_window = 31 + int(0.8 * (3000 - 31 - 2))
     changed = frame.copy()
     changed[first_test_window + 1 :] = 1.0
-    jax.tree.map(np.testing.assert_array_equal, tsforecast.fit(changed, **OPTIONS), model)
+    first, second = (tsforecast.fit(each, epochs=2, **OPTIONS) for each in (frame, changed))
+    assert first.design.trained
+    jax.tree.map(np.testing.assert_array_equal, first, second)
+
+
+def test_thinning_keeps_no_time_with_a_clock():
+    ends = Points(*np.tile(np.arange(4000), (3, 1))).thinned(2000).end
+    assert len(ends) == 2000 and (np.diff(ends) > 0).all() and np.mean(ends % 2) == pytest.approx(0.5, abs=0.05)
 
 
 @pytest.mark.parametrize("seed", range(2))
