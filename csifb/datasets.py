@@ -16,14 +16,14 @@ from chanlab_common.storage.model_files import fingerprint
 from csifb.channel_files.array_files import MAX_FILE_VALUES, choose_array, read_variables
 from csifb.channel_files.reading import open_channels
 from csifb.channels import Channels, Grid, Precoders
-from csifb.channels.arrays import values_of
+from csifb.channels.arrays import samples_in, values_of
 from csifb.channels.grid import BENCHMARK_TONES, MAX_SIDE
 from csifb.cost2100 import SCENARIOS, draw_channel
 from csifb.methods import Stages, no_stages
 from csifb.metrics import RHO_TONES
 from csifb.options import FileOptions
 
-MIN_SAMPLES = 20
+MIN_SAMPLES, BLOCK_VALUES = 20, 2**18
 
 
 class Splits(NamedTuple):
@@ -139,7 +139,8 @@ def read_splits(
 def without_zeros(channels: Channels | Precoders) -> Channels | Precoders:
     present = np.asarray(channels.values).any(axis=tuple(range(1, len(channels.shape))))
     require(present.any(), "the channels are all zero")
-    return channels if present.all() else map_blocks(channels.__getitem__, np.flatnonzero(present), size=1024)
+    size = samples_in(BLOCK_VALUES, channels)
+    return channels if present.all() else map_blocks(channels.__getitem__, np.flatnonzero(present), size=size)
 
 
 def benchmark_scenarios(folder: Path) -> list[str]:

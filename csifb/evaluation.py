@@ -11,7 +11,7 @@ from jax import Array
 from chanlab_common.batches import Progress, map_blocks, no_progress
 from chanlab_common.errors import require
 from csifb.channels import Channels, Grid, Precoders
-from csifb.channels.arrays import with_grid
+from csifb.channels.arrays import samples_in, with_grid
 from csifb.codec import Codec
 from csifb.domains import normalise, response_of
 from csifb.intervals import half_width
@@ -65,10 +65,9 @@ def score(
         len(channels) == len(estimates),
         f"the channels have shape {channels.shape}, but the estimates {estimates.shape}",
     )
-    size = max(1, BLOCK_VALUES // int(np.prod(channels.shape[1:])))
     # One list of samples serves all three, which may be files.
     measure = partial(_figures, channels, estimates, tones, precoding or rank is not None, rank, ahead)
-    figures = map_blocks(measure, np.arange(len(channels)), size=size, progress=progress)
+    figures = map_blocks(measure, np.arange(len(channels)), size=samples_in(BLOCK_VALUES, channels), progress=progress)
     present = figures.pop("present").ravel()
     kept = {name: each.reshape(len(present), -1)[present].astype(float) for name, each in figures.items()}
     error, rho, by_layer, missed = (
@@ -120,7 +119,7 @@ def spectral_efficiency(
     require(np.all(np.abs(snrs_db) <= 200), "`snr_db` must be from -200 to 200")
     truth, found = (_with_time(each) for each in _alike(truth, with_grid(estimates, truth.grid), ahead))
     layers = rank or (found.shape[-3] if isinstance(found, Precoders) else 1)
-    precoders = map_blocks(partial(precoders_of, rank=layers), found, size=256)
+    precoders = map_blocks(partial(precoders_of, rank=layers), found, size=samples_in(BLOCK_VALUES, found))
     assert isinstance(truth, Channels)
     ours, perfect = (each.mean(axis=1).T for each in rates(truth, precoders, np.array(snrs_db, float), users))
     shares = ours.mean(axis=1) / perfect.mean(axis=1)

@@ -95,8 +95,8 @@ class Fitted(NamedTuple):
     """Encoding plus decoding of one snapshot; None where that depends on the channel."""
     in_bits: "Callable[[int], Codec] | None" = None
     """The same method with reports of this many bits."""
-    save: Callable[[Path], None] | None = None
-    """Writes the model into a folder."""
+    save: Callable[..., None] | None = None
+    """Writes the model into a folder. A method of matrices also passes its `extras` on to `write_model`."""
     model_id: bytes = b""
     """A hash of the weights that decode its reports."""
     matrix: tuple[int, int, int] | None = None
@@ -145,12 +145,6 @@ class Method:
         require(job.train is not None or self.needs == "nothing", f"{self.name} must be trained; name its folder")
         job, fit = self.planned(job), _function(self.fit)
         return placement.as_given(placement.fit_on_grid(fit, job) if self.works_on == "matrices" else fit(job), job)
-
-    def stored(self, path: Path, job: Job) -> Fitted:
-        """The model at `path`, for the job's grid and budget."""
-        source = source_of(path)
-        require(source.method.kind == self.kind, f"{path} holds a {source.method.name} model, not {self.name}")
-        return source.open(job)
 
     def planned(self, job: Job) -> Job:
         """The job, checked, with typed options and its grid, rank and ratio filled in."""
@@ -300,14 +294,6 @@ def source_of(model: str | Path) -> Source:
     require(found, f"{path}: it is a {kind} model, and a CSI codec is needed")
     method = next((method for method in found if method.name == network), found[0])
     return Source(method, path, placement_of(path, header) if method.works_on == "matrices" else None)
-
-
-def method_of(source: str | Path) -> Method:
-    return source_of(source).method
-
-
-def open_method(source: str | Path, job: Job) -> tuple[Method, Fitted]:
-    return (found := source_of(source)).method, found.open(job)
 
 
 def _function(given: str | Callable[..., Any]) -> Callable[..., Any]:

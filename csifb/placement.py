@@ -1,8 +1,6 @@
 """Putting a method of matrices on a grid, in real numbers or in bits, and storing how it was put there."""
 
 import json
-import tempfile
-import zipfile
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
@@ -12,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chanlab_common.errors import InputError, reading, require
-from chanlab_common.storage.model_files import EXTRA, MODEL_FILE, ModelHeader, fingerprint
+from chanlab_common.storage.model_files import MODEL_FILE, ModelHeader, fingerprint
 from csifb.bits.arithmetic import TABLE_TOTAL
 from csifb.bits.codewords import LENGTHS, STEPS, EntropyModel, quantised
 from csifb.bits.entropy_fit import FIT_SAMPLES, fit_entropy_model
@@ -59,7 +57,13 @@ def fit_on_grid(fit: Callable[[Any], Any], job: Any) -> Any:
 
     def save(folder: Path) -> None:
         bits = None if own_bits else job.bits or BITS_A_REAL * job.size * view.layers
-        _save(fitted.save, folder, view, bits and entropy(bits), bits)
+        notes = {
+            "grid": view.grid.as_json(),
+            "rank": view.rank,
+            "taps": view.taps,
+            "bits": bits and bits - view.place_bits,
+        }
+        fitted.save(folder, extras={"view": json.dumps(notes), **(entropy(bits)._asdict() if bits else {})})
 
     return fitted._replace(
         codec=on_grid(layered, view) if job.bits is None else in_bits(job.bits),
@@ -124,6 +128,8 @@ def placement_of(path: Path, header: ModelHeader | None) -> Placement:
         if "view" not in header.extras:
             return Placement(Grid.angle_delay(header.description["antennas"], header.description["taps"]))
         notes = json.loads(str(header.extras["view"]))
+        whole = all(notes[name] is None or type(notes[name]) is int for name in ("rank", "taps", "bits"))
+        require(whole, "its view is damaged")
         view = View(Grid.from_json(notes["grid"]), notes["rank"], notes["taps"])
         return Placement(view.grid, view, _entropy_model(header.extras) if notes["bits"] else None, notes["bits"])
 
@@ -139,20 +145,6 @@ def _in_bits(fitted: Any, view: View, entropy: EntropyModel | None, bits: int) -
     if not fitted.in_bits:
         raise InputError("this model holds no entropy model, so it sends only real numbers; train it with `bits`")
     return on_grid(in_layers(replace(fitted.in_bits(spare), bits=spare), 1), view)
-
-
-def _save(save: Callable[[Path], None], folder: Path, view: View, entropy: Any, bits: int | None) -> None:
-    """The network's own file, with the view and the entropy model as further members."""
-    notes = {"grid": view.grid.as_json(), "rank": view.rank, "taps": view.taps, "bits": bits and bits - view.place_bits}
-    members = {"view": json.dumps(notes), **(entropy._asdict() if entropy else {})}
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
-        save(Path(scratch))
-        with zipfile.ZipFile(Path(scratch, MODEL_FILE), "a") as archive:
-            for name, array in members.items():
-                with archive.open(f"{EXTRA}{name}.npy", "w") as member:
-                    np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
-        Path(scratch, MODEL_FILE).replace(folder / MODEL_FILE)
 
 
 def _entropy_model(extras: dict[str, np.ndarray]) -> EntropyModel:

@@ -15,7 +15,7 @@ from jax.tree_util import Partial
 from chanlab_common.batches import Progress, map_blocks, no_progress
 from chanlab_common.errors import require
 from csifb.channels import Channels, Grid, Panel, Precoders
-from csifb.channels.arrays import values_of, with_grid
+from csifb.channels.arrays import samples_in, values_of, with_grid
 from csifb.channels.grid import MAX_SIDE
 from csifb.codec import Codec, chained, check_shape, over_rows
 from csifb.domains import mirror, normalise
@@ -47,7 +47,8 @@ class View:
         if self.rank is not None:
             require(self.taps is None, "precoders keep every subband, so `taps` does not apply")
             most = min(grid.rx, grid.panel.ports)
-            require(1 <= self.rank <= most, f"these channels allow `rank` 1 to {most}, not {self.rank}")
+            sizes = f"{grid.rx} rx x {grid.panel.ports} tx"
+            require(1 <= self.rank <= most, f"channels of {sizes} antennas allow `rank` 1 to {most}, not {self.rank}")
         elif grid.domain == "angle-delay":
             require(self.taps in (None, grid.taps), f"the channels have {grid.taps} taps, and `taps` says {self.taps}")
         else:
@@ -90,7 +91,9 @@ def matrices_of(view: View, channels: Channels | Precoders, progress: Progress =
         whole = _whole(view, part)
         return _window(view, whole, _places(view, whole)[0])
 
-    return map_blocks(block, channels, size=_block_size(channels), progress=progress).reshape(-1, *view.shape)
+    return map_blocks(block, channels, size=samples_in(BLOCK_VALUES, channels), progress=progress).reshape(
+        -1, *view.shape
+    )
 
 
 def in_layers(codec: Codec, layers: int) -> Codec:
@@ -271,10 +274,6 @@ def _unwindow(view: View, matrices: Any, place: Any) -> Any:
     return xp.where(index < taps, xp.take_along_axis(matrices, xp.minimum(index, taps - 1), axis=-1), 0)
 
 
-def _block_size(channels: Channels | Precoders) -> int:
-    return max(1, BLOCK_VALUES // int(np.prod(channels.shape[1:])))
-
-
 def _is_normalised(values: np.ndarray) -> bool:
-    peaks = map_blocks(lambda part: np.abs(part).max(axis=(1, 2)), values, size=1024)
+    peaks = map_blocks(lambda part: np.abs(part).max(axis=(1, 2)), values, size=samples_in(BLOCK_VALUES, values))
     return values.dtype == np.complex64 and bool(np.all((np.abs(peaks - 0.5) < 1e-5) | (peaks == 0)))

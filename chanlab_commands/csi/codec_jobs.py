@@ -91,9 +91,9 @@ def link_file(options: Link) -> None:
     source = source_of(options.model)
     file = _open(options, source)
     job = _job(options, file)
+    require(source.method.works_on != "precoders", f"{source.method.name} has no real codeword to set the channel uses")
     require(options.ratio or source.path, f"{options.model} needs `ratio`, which sets the channel uses")
     fitted = source.open(job)
-    require(fitted.in_bits, f"{source.method.name} has no real codeword to set the channel uses")
     assert fitted.in_bits
     uses = (fitted.matrix[2] if fitted.matrix else job.size) * (fitted.rank or 1)
     symbol_bits = options.symbol_bits or digital_link.choose_symbol_bits(uses, options.snr_db)

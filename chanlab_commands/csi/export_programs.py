@@ -16,6 +16,7 @@ from chanlab_common.storage.model_files import read_header
 from csifb.baselines import autoencoder, transformer
 from csifb.baselines.transformer_tokens import unit
 from csifb.domains import to_planes
+from csifb.methods import METHODS
 from csifb.prvnet import store as prvnet_store
 from csifb.prvnet.network import Network
 from tsforecast import store as forecaster_store
@@ -29,6 +30,8 @@ Programs = dict[str, Program]
 def programs_of(source: str, batch: int, bits: int | None, rank: int | None) -> Programs:
     """From a run folder, CsiNet's Keras `.h5`, or "pretrained" for the shipped forecaster."""
     path, shipped = Path(source), source == forecaster_store.PRETRAINED
+    named = source in METHODS and METHODS[source].needs == "nothing"
+    require(not named, f"{source} is no plain network; for beams and etype2, `csi-codec vectors` checks a port")
     kind = "forecaster" if shipped else "baseline" if path.suffix == ".h5" else read_header(path).kind
     if kind == transformer.KIND:
         require(bits, "the transformer needs `bits`, the length of a report")

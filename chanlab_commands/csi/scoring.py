@@ -34,7 +34,7 @@ def score_files(options: codec_options.Score) -> None:
         print(json.dumps(figures | layers | {"channels": scored, "ahead": ahead, "shape": str(channels)}))
         return
     say(f"{options.source}: {channels}\n{options.estimates}: {estimates}")
-    if is_benchmark(channels.grid):
+    if is_benchmark(channels.grid) and not math.isnan(result.nmse_db):
         say("rho is on the benchmark's 125 tones.")
     say(described(result, scored) + f", {ahead} snapshots ahead" * bool(ahead))
     if rates:

@@ -26,14 +26,15 @@ def load_prior(folder: Path | str | None = None) -> Prior:
     description, arrays = read_model(folder, KIND)
     with reading(folder / MODEL_FILE, "model"):
         require(description["syntax"] <= SYNTAX, f"its report syntax {description['syntax']} needs a newer chanlab")
-        site = description["site"] and Site(Panel.parse(description["site"]), arrays["ports"], description["steered"])
+        site = None
+        if description["site"] is not None:
+            site = Site(Panel.parse(description["site"]), arrays["ports"], bool(description["steered"]))
         prior = Prior(arrays["context"], arrays["directions"], arrays["modes"], site)
         _check(prior)
     return prior
 
 
 def save_prior(folder: Path | str, prior: Prior) -> None:
-    Path(folder).mkdir(parents=True, exist_ok=True)
     write_model(Path(folder), KIND, *contents(prior))
 
 

@@ -14,12 +14,13 @@ from csifb.beams.examples import Lesson, joined, lesson_of
 from csifb.beams.learning import learn
 from csifb.beams.prior import DIRECTIONS, Prior
 from csifb.channels import Precoders
-from csifb.channels.arrays import with_grid
+from csifb.channels.arrays import samples_in, with_grid
 from csifb.precoding import precoders_of, sgcs
 
 BUDGETS = ((1, 36), (1, 64), (1, 112), (1, 170), (2, 112), (2, 200), (4, 280), (1, 280))
 """The ranks and bits that a site's prior is trained at; the first three also choose among its calibrations."""
 MIN_SAMPLES, MAX_SNAPSHOTS, MAX_VALUES, MAX_TIME = 20, 8192, 2**25, 16
+BLOCK_VALUES = 2**22
 COEFFICIENTS, STEPS, ROUNDS, LEARNING_RATE = 2**17, 1500, 3, 1.5e-3
 """For each round: the coefficients coded at each budget, and the updates."""
 TIE = 0.002
@@ -44,7 +45,7 @@ def site_precoders(channels: Any, most: int = MAX_SNAPSHOTS, rows: range | None 
 
     first, rows = block(0, 1), range(len(channels)) if rows is None else rows
     samples = min(len(rows), max(MIN_SAMPLES, min(most // first.shape[1], MAX_VALUES // first.size)))
-    size = max(1, 64 // first.shape[1])
+    size = max(1, min(64 // first.shape[1], samples_in(BLOCK_VALUES, channels)))
     starts = range(0, samples, size)
     vectors = np.concatenate([block(rows[at * len(rows) // samples], min(size, samples - at)) for at in starts])
     return Precoders(vectors[np.all(vectors.any(axis=(2, 3, 4)), axis=1)], with_grid(channels[:1]).grid)

@@ -40,7 +40,8 @@ class Header(NamedTuple):
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Header":
-        settings = {name: int(fields["settings"][name]) for name in SETTINGS if name in fields["settings"]}
+        settings = {name: value for name, value in fields["settings"].items() if name in SETTINGS}
+        require(all(type(value) is int and value > 0 for value in settings.values()), "its note is not valid")
         return cls(str(fields["method"]), Grid.from_json(fields["grid"]), bytes.fromhex(fields["model_id"]), settings)
 
 
@@ -111,12 +112,5 @@ def _as_version_2(version: int, fields: list[Any]) -> list[Any]:
     method, antennas, taps, tones, bits, samples, model_id = fields
     tones = tones or max(257, taps)
     sizes = [antennas, 1, 1, 1, tones, min(13, tones), taps, 0, 0.0, 0.0]
-    return [
-        {0: b"paths", 1: b"prvnet"}.get(method, b"unknown"),
-        *sizes,
-        bits,
-        samples,
-        1,
-        *[0] * len(SETTINGS),
-        model_id,
-    ]
+    name = {0: b"paths", 1: b"prvnet"}.get(method, b"unknown")
+    return [name, *sizes, bits, samples, 1, *[0] * len(SETTINGS), model_id]

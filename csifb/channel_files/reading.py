@@ -53,18 +53,19 @@ class ChannelFile:
         return max(1, values // math.prod(self.axes.shape[1:]))
 
     def __str__(self) -> str:
-        samples = f"{len(self):,} samples"
+        samples = _counted(len(self), "sample")
         if self.grid.domain == "angle-delay":
             return f"{samples} of {self.grid}" + f", less an offset of {self.offset:g}" * bool(self.offset)
         _, snapshots, layers, _, subbands = self.shape
-        precoders = f"precoders for {layers} layers x {self.grid.panel} panel x {subbands} subbands"
-        return f"{samples} x {snapshots} snapshots of {precoders if self.holds_precoders else self.grid}"
+        precoders = f"precoders for {_counted(layers, 'layer')} x {self.grid.panel} panel x {subbands} subbands"
+        return f"{samples} x {_counted(snapshots, 'snapshot')} of {precoders if self.holds_precoders else self.grid}"
 
     def __getitem__(self, rows: slice) -> Channels | Precoders:
         with reading(self.source, "channel file"):
             values = _arranged(self.stored, self.axes, rows)
-            finite = np.isfinite(values).reshape(len(values), -1).all(axis=1)
-            require(finite.all(), f"sample {(rows.start or 0) + finite.argmin()} holds NaN or infinity")
+            with np.errstate(over="ignore", invalid="ignore"):  # twice a sample's peak, its scale, must be finite too
+                finite = np.isfinite(4 * values).reshape(len(values), -1).all(axis=1)
+            require(finite.all(), f"sample {(rows.start or 0) + finite.argmin()} holds NaN or infinity, or nearly")
         values = values - self.offset * (1 + 1j) if self.offset else values
         if self.grid.domain == "angle-delay" and self.axes.form == RESPONSE:
             values = to_angle_delay(values[:, 0, 0], self.shape[2])
@@ -87,6 +88,10 @@ class ChannelFile:
             whole[places[start : start + rows]] = normalise(block, whole.ndim - 1) if unsafe else block.values
             progress(min(start + rows, len(self)), len(self))
         return block.replace(values=whole)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def open_channels(
@@ -121,23 +126,19 @@ def _estimates(path: Path | str, variables: Mapping[str, Any], like: ChannelFile
     if name in FORMS and "panel" in variables:
         return _open(path, variables, FileOptions(), estimates=True)
     stored = variables[name]
-    if "tones" not in variables and (stored.shape, stored.dtype.kind == "c") == (
-        like.stored.shape,
-        like.stored.dtype.kind == "c",
-    ):
+    same_form = stored.shape == like.stored.shape and (stored.dtype.kind == "c") == (like.stored.dtype.kind == "c")
+    if same_form and "tones" not in variables:
         head = _arranged(stored, like.axes, slice(like.rows(HEAD_VALUES)))
         ambiguous = like.axes.form == RESPONSE and like.axes.shape[1:3] == (1, 1)
         if not ambiguous or evidence.is_response(head[:, 0, 0]) or not evidence.is_response(like[:8].values[:, 0, 0]):
             offset = like.offset if like.offset not in (0, 0.5) else evidence.find_offset(head, estimates=True)
             return replace(like, source=path, stored=stored, offset=offset)
     file = _open(path, variables, FileOptions(), like.grid.panel.ports, estimates=True)
+    if file.grid.domain == "frequency":
+        return file
     tones = _stated(variables, "tones") or max(like.grid.subcarriers, file.shape[2])
-    return replace(
-        file,
-        grid=replace(
-            file.grid, subcarriers=tones, subbands=min(tones, like.grid.subbands), mirrored=like.grid.mirrored
-        ),
-    )
+    grid = replace(file.grid, subcarriers=tones, subbands=min(tones, like.grid.subbands), mirrored=like.grid.mirrored)
+    return replace(file, grid=grid)
 
 
 def _open(

@@ -13,7 +13,7 @@ from csifb.channels import Precoders
 from csifb.channels.arrays import with_grid
 from csifb.domains import response_of
 
-MAT_V5_BYTES = 2**31 - 2**10
+MAT_V5_BYTES, BLOCK_VALUES = 2**31 - 2**10, 2**21
 
 
 def check_channel_output(path: Path, values: int) -> None:
@@ -40,7 +40,10 @@ def write_channels(path: Path | str, channels: Any, ahead: int = 0) -> None:
     elif grid.domain == "angle-delay":
         facts["mirrored"] = int(grid.mirrored)
         if suffix == ".npz":
-            values = map_blocks(lambda part: response_of(part).astype(np.complex64), channels, size=256)
+            each = grid.panel.ports * grid.subcarriers
+            check_channel_output(path, len(values) * each)
+            size = max(1, BLOCK_VALUES // each)
+            values = map_blocks(lambda part: response_of(part).astype(np.complex64), channels, size=size)
             facts["taps"] = grid.taps
         else:
             name, facts = "HT", facts | {"panel": None, "antennas": grid.panel.ports, "tones": grid.subcarriers}
@@ -57,4 +60,5 @@ def write_channels(path: Path | str, channels: Any, ahead: int = 0) -> None:
         else:
             import scipy.io
 
-            scipy.io.savemat(file, {name: values, **facts})
+            # The array goes last, so that a file cut between two variables does not read as another.
+            scipy.io.savemat(file, {**facts, name: values})

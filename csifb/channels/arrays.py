@@ -1,5 +1,6 @@
 """Channels and precoders: pytrees of one array and its grid."""
 
+import math
 from typing import Any, Self
 
 import jax
@@ -44,6 +45,11 @@ class Precoders(_OnGrid):
 def values_of(channels: Any) -> Any:
     """The array of `Channels` or `Precoders`. A bare array is its own."""
     return channels.values if isinstance(channels, _OnGrid) else channels
+
+
+def samples_in(values: int, channels: Any) -> int:
+    """How many samples of these channels, which may be a file, hold about so many values. It is at least one."""
+    return max(1, values // math.prod(channels.shape[1:]))
 
 
 def with_grid(channels: Any, grid: Grid | None = None) -> Channels | Precoders:

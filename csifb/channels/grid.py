@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from chanlab_common.errors import require
 BENCHMARK_TONES, DEFAULT_SUBBANDS = 257, 13
 MAX_SIDE, MAX_SUBCARRIERS = 1024, 2**16 - 1
 """The most ports, rx antennas or taps, and the most subcarriers."""
+MAX_SNAPSHOT = 2**25
+"""The most complex numbers in one snapshot's response. A decoder holds several copies, whatever a header asks for."""
 
 
 class Panel(NamedTuple):
@@ -59,11 +62,18 @@ class Grid:
 
     def __post_init__(self) -> None:
         panel, tones = self.panel, self.subcarriers
+        sizes = (*panel, self.rx, tones, self.subbands, self.taps or 0)
+        whole = all(isinstance(size, Integral) and not isinstance(size, bool) for size in sizes)
+        require(whole, f"a grid's sizes must be whole numbers, not {sizes}")
+        require(self.domain in ("frequency", "angle-delay"), f"{self.domain!r} is not frequency or angle-delay")
+        require(self.mirrored in (False, True), f"`mirrored` must be true or false, not {self.mirrored}")
         require(min(panel) >= 1 and panel.polarisations <= 2, f"{panel} is not a panel of one or two polarisations")
         require(panel.ports <= MAX_SIDE, f"{panel.ports} ports are over the limit of {MAX_SIDE}")
         require(1 <= self.rx <= MAX_SIDE, f"there must be from 1 to {MAX_SIDE} rx antennas, not {self.rx}")
         require(1 <= tones <= MAX_SUBCARRIERS, f"{tones} subcarriers are outside the limit of {MAX_SUBCARRIERS}")
         require(1 <= self.subbands <= tones, f"{tones} subcarriers cannot make {self.subbands} subbands")
+        numbers = self.rx * panel.ports * tones
+        require(numbers <= MAX_SNAPSHOT, f"rx x ports x subcarriers is {numbers:,}, over the limit of {MAX_SNAPSHOT:,}")
         for name in ("subcarrier_spacing", "snapshot_interval"):
             value = getattr(self, name)
             require(value is None or 0 < value < math.inf, f"the {name} must be positive, not {value}")
@@ -72,6 +82,8 @@ class Grid:
             most = min(tones, MAX_SIDE)
             require(1 <= (self.taps or 0) <= most, f"{tones} `tones` hold 1 to {most} taps, not {self.taps}")
             require(panel[1:] == (1, 1) and self.rx == 1, "angle-delay channels have a line and one rx antenna")
+        else:
+            require(not (self.taps or self.mirrored), "only angle-delay channels have `taps`, or are `mirrored`")
 
     @classmethod
     def angle_delay(cls, antennas: int = 32, taps: int = 32, tones: int | None = None) -> "Grid":

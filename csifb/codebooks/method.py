@@ -30,7 +30,8 @@ def type1(job: Job) -> Fitted:
 
 
 def _fitted(codec: Codec, job: Job) -> Fitted:
-    require(job.bits in (None, codec.bits), f"the standard gives this report {codec.bits} `bits`, not {job.bits}")
+    fixed = f"the standard gives this report {codec.bits} bits, so leave out `bits`; Type II's follow its `combination`"
+    require(job.bits in (None, codec.bits), fixed)
     return Fitted(codec, "none", 0, rank=job.rank)
 
 
