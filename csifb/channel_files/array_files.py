@@ -74,7 +74,12 @@ def _read_mat(path: Path) -> dict[str, Any]:
         # MATLAB's compressed chunks span thousands of samples, so the cache must outlast a slice.
         file = h5py.File(path, rdcc_nbytes=2**29, rdcc_nslots=100_003)
         datasets = {name: item for name, item in file.items() if isinstance(item, h5py.Dataset)}
-        return {name: _MatlabDataset(item) for name, item in datasets.items() if _holds_numbers(item)}
+        numeric = {name: item for name, item in datasets.items() if _holds_numbers(item)}
+        for name, item in numeric.items():
+            # h5py widens a float whose description is damaged, and then writes past the end of its buffer.
+            usual = item.dtype.kind not in "fV" or item.id.get_type() == h5py.h5t.py_create(item.dtype)
+            require(usual, f"it is damaged: its {name} has an unknown type of number")
+        return {name: _MatlabDataset(item) for name, item in numeric.items()}
     version_5 = scipy.io.matlab.matfile_version(path)[0] == 1
     names = list(numeric_sizes(path, MAX_LOADED_BYTES // 4, ADVICE)) if version_5 else None
     loaded = scipy.io.loadmat(path, variable_names=names)

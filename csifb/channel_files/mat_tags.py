@@ -17,7 +17,7 @@ import numpy as np
 from chanlab_common.errors import require
 
 HEADER_BYTES, TAG_BYTES, BLOCK_BYTES, MAX_LABEL_BYTES = 128, 8, 2**14, 4096
-COMPRESSED, COMPLEX_FLAG, LOGICAL_FLAG = 15, 0x800, 0x200
+FLAGS_TYPE, ARRAY, COMPRESSED, COMPLEX_FLAG, LOGICAL_FLAG = 6, 14, 15, 0x800, 0x200
 NUMERIC_CLASSES = range(6, 16)
 NUMBER_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13}
 
@@ -32,9 +32,13 @@ def numeric_sizes(path: Path, max_numbers: int, advice: str) -> dict[str, int]:
         order = "<" if file.read(HEADER_BYTES).endswith(b"IM") else ">"
         while tag := file.read(TAG_BYTES):
             (kind, size), start = struct.unpack(f"{order}II", tag), file.tell()
+            require(start + size <= path.stat().st_size, "it is cut short or damaged")
+            if kind == COMPRESSED and size <= BLOCK_BYTES:
+                zlib.decompress(file.read(size))  # for its checksum: a damaged `panel` would only be passed over
             read = partial(_inflated, file, start) if kind == COMPRESSED else partial(_plain, file, start - TAG_BYTES)
             # An array is its own tag, then tagged elements: flags, shape, name, real part and perhaps imaginary part.
-            (flags,) = struct.unpack(f"{order}I", read(2 * TAG_BYTES, 4))
+            array, _, flags_type, _, flags = struct.unpack(f"{order}5I", read(0, 20))
+            require((array, flags_type) == (ARRAY, FLAGS_TYPE), "it is damaged: one of its parts is not an array")
             if flags & 0xFF in NUMERIC_CLASSES and not flags & LOGICAL_FLAG:
                 shape, offset = _label(read, order, 3 * TAG_BYTES)
                 name, offset = _label(read, order, offset)

@@ -4,8 +4,10 @@ import json
 import shutil
 import zlib
 
+import h5py
 import numpy as np
 import pytest
+import scipy.io
 
 import csifb
 from chanlab_commands.csi.csi_codec import main
@@ -51,6 +53,23 @@ def test_damaged_channels_are_whole_or_refused(tmp_path, suffix, damages):
     csifb.write_channels(path := tmp_path / f"h.{suffix}", CHANNELS)
     for found in read_after(damages, path, lambda: csifb.read_channels(path)):
         assert found.grid == GRID and np.array_equal(found, CHANNELS)
+
+
+def test_a_damaged_compressed_mat_is_whole_or_refused(tmp_path):
+    scipy.io.savemat(
+        path := tmp_path / "h.mat", {"response": CHANNELS.values, "panel": GRID.panel}, do_compression=True
+    )
+    for found in read_after(flips, path, lambda: csifb.read_channels(path)):
+        assert found.grid.panel == GRID.panel and np.array_equal(found, CHANNELS)
+
+
+def test_a_damaged_type_of_number_in_a_v73_mat_is_refused_before_it_is_read(tmp_path):
+    with h5py.File(path := tmp_path / "h.mat", "w") as file:
+        file["response"] = np.ones((3, 4, 1, 1, 2), [("real", "f4"), ("imag", "f4")])
+    exponent = bytes.fromhex("170800177f")  # its place and size, the mantissa's, and its bias of 127
+    path.write_bytes(path.read_bytes().replace(exponent, exponent[:-1] + b"\x77", 1))
+    with pytest.raises(InputError, match="unknown type of number"):
+        csifb.read_channels(path)
 
 
 @pytest.mark.parametrize("damages", [cuts, flips, hidden_members])
