@@ -31,6 +31,7 @@ def load_model(
     with reading(folder, "forecaster"):
         settings = {name: tuple(value) if isinstance(value, list) else value for name, value in description.items()}
         model = _stored(settings, arrays) if "schema" in settings else _windowed(settings, arrays)
+        model = jax.device_put(model)  # which refuses numbers that JAX cannot hold
     return jax.device_put(model.aimed(target, horizon))
 
 

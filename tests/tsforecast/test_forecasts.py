@@ -19,6 +19,7 @@ from tsforecast.logs.log import Log, make_rows
 from tsforecast.losses import QUANTILES, pinball
 from tsforecast.pooled import windowed
 from tsforecast.pooled.applying import forecast_rows
+from tsforecast.pooled.blocks import LONG_JOB
 from tsforecast.pretraining.processes import held, wander
 from tsforecast.pretraining.simulator import SCHEMA, random_log
 from tsforecast.store import SHIPPED
@@ -104,6 +105,11 @@ def test_streaming_gives_the_files_forecasts(shipped, ragged):
     np.testing.assert_allclose(streamed, whole, atol=1e-3)
     np.testing.assert_allclose(state.distribution.centre, distribution.centre[-1], atol=1e-3)
     assert np.flatnonzero(np.isnan(streamed.forecast[:, 0])).tolist() == [*range(31), *range(190, 221)]
+
+
+def test_a_long_jobs_program_gives_the_same_forecasts(shipped, ragged):
+    (short, _), (long, _) = (next(streaming.forecast_blocks(shipped, ragged, rows)) for rows in (0, LONG_JOB + 1))
+    np.testing.assert_allclose(long, short, atol=1e-3)
 
 
 def test_a_horizon_in_seconds_looks_that_far_back(shipped, ragged):

@@ -34,6 +34,7 @@ def load_changed(source, folder, description, arrays):
         ({"schema": [FIELDS[0] | {"high": "x"}, *FIELDS[1:]]}, {}, "field 'cqi'"),
         ({}, {"blend/share": np.float32([-3])}, "smoothing"),
         ({}, {"blend/rate": np.complex64([1])}, "do not fit"),
+        ({}, {"blend/rate": np.ones(1, ">f4")}, "not a readable forecaster"),
     ],
 )
 def test_a_damaged_model(tmp_path, description, arrays, cause):

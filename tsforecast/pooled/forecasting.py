@@ -98,10 +98,12 @@ def advance(
     calibrated, tail = recalibrate(memory.calibration, _outcomes(aim, issued, times, readings))
 
     lower, median, upper = new.distribution.quantile(jnp.stack([tail, 0 * tail + 0.5, 1 - tail]))
-    lower, upper = jnp.maximum(jnp.minimum(lower, new.lower), inputs.low), jnp.maximum(upper, new.upper)
+    lower = jnp.maximum(jnp.minimum(lower, new.lower), inputs.low)
+    upper = jnp.minimum(jnp.maximum(upper, new.upper), inputs.high)
+    # XLA computes the mean anew for each of its uses, so an end that equals it can be a rounding past it.
+    lower, mean, upper = jnp.sort(jnp.stack([lower, mean, upper]), axis=0)
     kept, ago = jax.tree.map(lambda leaf: leaf[len(rows) :], (issued, times - times[-1]))
-    result = Forecast(mean, lower, median, jnp.minimum(upper, inputs.high), last)
-    return Memory(end, level, kept, ago, calibrated), (result, new.distribution)
+    return Memory(end, level, kept, ago, calibrated), (Forecast(mean, lower, median, upper, last), new.distribution)
 
 
 def _is_usable(state: Tracker) -> Array:
