@@ -61,7 +61,10 @@ def pack(shares: np.ndarray, bits: int) -> np.ndarray:
 
 
 class Unpacker:
-    """Reads one symbol of every report at a time, in the order in which they were packed."""
+    """Reads one symbol of every report at a time, in the order in which they were packed.
+
+    It gives (report,) arrays or, for one report, Python's own numbers.
+    """
 
     def __init__(self, rows: np.ndarray) -> None:
         count, self._bits = rows.shape
@@ -71,18 +74,26 @@ class Unpacker:
         self._reports, self._position = _plain(np.arange(count)), _plain(np.zeros(count, np.int64))
         self._width, self._value = _plain(np.full(count, 1 << WINDOW_BITS)), self._next_bits(WINDOW_BITS)
 
-    def uniform(self, total: np.ndarray | int, present: np.ndarray | bool = True) -> np.ndarray:
+    def uniform(self, total: Any, present: Any = True) -> Any:
         """One of `total` equally likely symbols; 0, and nothing read, where the report has none."""
-        unit, symbol = self._slot(_plain(total), _plain(present))
+        unit, symbol = self._slot(_plain(total), present)
         self._narrow(unit * symbol, unit)
-        return np.array(symbol, ndmin=1)
+        return symbol
 
-    def tabled(self, starts: np.ndarray, present: np.ndarray | bool = True) -> np.ndarray:
-        """The same for (report, symbol + 1) rows of `cumulative` frequencies."""
-        unit, slot = self._slot(TABLE_TOTAL, present := _plain(present))
-        symbol = (starts.T[1:] > slot).argmax(axis=0)
-        start, stop = (starts[self._reports, _plain(symbol) + end] for end in (0, 1))
-        self._narrow(unit * _plain(start), unit * (1 + (_plain(stop - start) - 1) * present))
+    def uniforms(self, totals: np.ndarray, present: Any = True) -> np.ndarray:
+        """Several in turn, as (report, symbol) like their `totals`."""
+        symbols = np.zeros_like(totals.T)
+        for index, total in enumerate(_plain(totals.T)):
+            if not _all(total == 1):
+                symbols[index] = self.uniform(total, present)
+        return symbols.T
+
+    def tabled(self, starts: np.ndarray, context: Any, present: Any = True) -> Any:
+        """A symbol under each report's own row of (context, symbol + 1) `cumulative` frequencies."""
+        (unit, slot), context = self._slot(TABLE_TOTAL, present), _plain(context)
+        symbol = _plain((slot < starts[context, 1:].T).argmax(axis=0))
+        start, stop = _plain(starts[context, symbol]), _plain(starts[context, symbol + 1])
+        self._narrow(unit * start, unit * (1 + (stop - start - 1) * present))
         return symbol
 
     def _slot(self, total: Any, present: Any) -> tuple[Any, Any]:

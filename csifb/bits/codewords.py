@@ -150,10 +150,10 @@ def _write(model: EntropyModel, pointer: int, bits: int, symbols: Symbols) -> np
 
 def _parse(model: EntropyModel, pointer: int, rows: np.ndarray) -> Symbols:
     reader, starts = Unpacker(rows), cumulative(model.table.astype(np.int64))
-    places, pointed = reader.uniform(len(model.steps)), reader.uniform(pointer)
+    places, pointed = np.atleast_1d(reader.uniform(len(model.steps)), reader.uniform(pointer))
     lengths, levels = np.zeros((2, len(rows), len(model.bias) + 1), np.int64)
     for number in range(len(model.bias)):
-        length = lengths[:, number] = reader.tabled(starts[model.contexts(model.steps[places], lengths, number)])
+        length = lengths[:, number] = reader.tabled(starts, model.contexts(model.steps[places], lengths, number))
         rest, leading = reader.uniform(1 << length), (1 << length) >> 1
         levels[:, number] = np.where(rest >= leading, -rest, rest + leading)
     return Symbols(places, pointed, levels[:, :-1])

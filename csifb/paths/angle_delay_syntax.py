@@ -16,6 +16,7 @@ from csifb.paths.report import MAX_PATHS, Report, Syntax, tabled_bits
 
 SECTORS, CELLS, BITS_A_PATH = 32, 36, 15
 GAP_EDGES = np.array([1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48])
+GAP_RANKS = GAP_EDGES.searchsorted(np.arange(4 * SECTORS + 1), "right").astype(np.int32)
 
 
 class AngleDelaySyntax(Syntax):
@@ -54,21 +55,20 @@ class AngleDelaySyntax(Syntax):
         reader, starts = Unpacker(rows), _table_starts()
         count = reader.uniform(self.limit + 1)
         step = reader.uniform(self.steps, count > 0)
-        top = reader.tabled(starts["top"][step // 4], count > 0)
-        anchor = reader.tabled(starts["anchor"][np.zeros_like(count)], count > 0)
-        level_starts = starts["level"][_level_context(top, count)]
-        sector = cell = np.zeros_like(count)
+        top = reader.tabled(starts["top"], step // 4, count > 0)
+        anchor = reader.tabled(starts["anchor"], 0 * count, count > 0)
+        sector, cell, level_context = 0, 0, _level_context(top, count)
         cells, levels, fine = self.empty_paths(len(rows))
-        for index in range(count.max()):
+        for index in range(np.max(count)):
             present = index < count
-            gap = reader.tabled(starts["gap"][_gap_context(sector, count - index, np)], present)
+            gap = reader.tabled(starts["gap"], _gap_context(sector, count - index, np), present)
             sector, near = (sector + gap) % SECTORS, (index > 0) & (gap <= 1)
-            offset = reader.tabled(starts["offset"][_offset_context(anchor, near)], present)
-            cell = (np.where(near, cell, anchor) + offset) % CELLS
+            offset = reader.tabled(starts["offset"], _offset_context(anchor, near), present)
+            cell = (anchor + near * (cell - anchor) + offset) % CELLS
             cells[:, index, 0], cells[:, index, 1] = sector, cell
-            levels[:, index, 0] = 1 + reader.tabled(level_starts, present)
-            fine[:, index] = self.read_fine(reader, levels[:, index], present)
-        return Report(count, step, anchor, np.zeros_like(count), cells, levels, fine)
+            levels[:, index, 0] = 1 + reader.tabled(starts["level"], level_context, present)
+            fine[:, index] = reader.uniforms(self.radices(levels[:, index], np), present)
+        return Report(*np.atleast_1d(count, step, anchor, 0 * count), cells, levels, fine)
 
 
 @cache
@@ -109,8 +109,7 @@ def level_symbols(report: Report, xp: Any = jnp) -> dict[str, tuple[Any, Any]]:
 
 def _gap_context(last_sector: Any, paths_left: Any, xp: Any) -> Any:
     """Ranks four times the gap that evenly spread paths would leave."""
-    room = 4 * (SECTORS - last_sector) // (xp.maximum(paths_left, 0) + 1)
-    return (room[..., None] >= GAP_EDGES).sum(axis=-1)
+    return xp.asarray(GAP_RANKS)[4 * (SECTORS - last_sector) // (paths_left * (paths_left > 0) + 1)]
 
 
 def _offset_context(anchor: Any, near: Any) -> Any:

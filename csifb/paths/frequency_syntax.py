@@ -83,20 +83,20 @@ class FrequencySyntax(Syntax):
         bucket_starts = [cumulative(bucket_table(cells)) for cells in counts]
         cell, level, fine = self.empty_paths(len(rows))
         bucket_sums, level_sums = cell[:, 0] + FIRST_BUCKETS[len(counts)], np.zeros_like(level[:, 0])
-        for index in range(count.max()):
+        for index in range(np.max(count)):
             present = index < count
             for axis, cells in enumerate(counts):
-                bucket = reader.tabled(bucket_starts[axis][_bucket_context(bucket_sums[:, axis], index, np)], present)
+                bucket = reader.tabled(bucket_starts[axis], _bucket_context(bucket_sums[:, axis], index, np), present)
                 distance = BUCKET_EDGES[bucket] + reader.uniform(np.diff(bucket_edges(cells))[bucket], present)
                 bucket_sums[:, axis] += bucket * (index > 0)
                 move = distance if axis == len(counts) - 1 else (distance + 1) // 2 * (2 * (distance % 2) - 1)
                 cell[:, index, axis] = (move + cell[:, max(index - 1, 0), axis]) % cells
             for gain in range(level.shape[-1]):
                 context = _level_context(level[:, index], level_sums, np.array(index), np)[:, gain]
-                level[:, index, gain] = reader.tabled(level_starts[context], present)
+                level[:, index, gain] = reader.tabled(level_starts, context, present)
             level_sums += level[:, index]
-            fine[:, index] = self.read_fine(reader, level[:, index], present)
-        return Report(count, np.zeros_like(count), np.zeros_like(count), frame, cell, level, fine)
+            fine[:, index] = reader.uniforms(self.radices(level[:, index], np), present)
+        return Report(*np.atleast_1d(count, 0 * count, 0 * count, frame), cell, level, fine)
 
     @property
     def _level_table(self) -> np.ndarray:

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from csifb.bits.arithmetic import NO_SYMBOL, TABLE_TOTAL, Unpacker, pack, uniform_share
+from csifb.bits.arithmetic import NO_SYMBOL, TABLE_TOTAL, pack, uniform_share
 from csifb.channels import Grid
 from csifb.paths.planes import gain_count, periods
 
@@ -108,6 +108,13 @@ class Syntax(ABC):
         With m about the norm of a path's gains in steps, its places are 0.55 / m bins apart, so that each adds the
         same error as the real or imaginary part of a gain.
         """
+        return xp.asarray(self._lone_radices)[level[..., 0]] if level.shape[-1] == 1 else self._radices(level, xp)
+
+    @cached_property
+    def _lone_radices(self) -> np.ndarray:
+        return self._radices(np.arange(LEVELS)[:, None], np).astype(np.int32)
+
+    def _radices(self, level: Any, xp: Any) -> Any:
         twice = xp.asarray(TWICE_MIDDLE)[level]
         if level.shape[-1] > 1:
             top = twice.max(axis=-1, keepdims=True)
@@ -124,13 +131,6 @@ class Syntax(ABC):
         body[np.arange(body.shape[1]) >= counts] = NO_SYMBOL
         shares = np.hstack([uniform_share(counts, self.limit + 1), *head, body.reshape(len(body), -1, 3)])
         return pack(shares[:, (shares[..., 2] > 1).any(axis=0)], self.bits)
-
-    def read_fine(self, reader: Unpacker, level: np.ndarray, present: np.ndarray) -> np.ndarray:
-        radices = np.where(present[:, None], self.radices(level, np), 1)
-        fine = np.zeros_like(radices)
-        for symbol in np.flatnonzero(radices.max(axis=0) > 1):
-            fine[:, symbol] = reader.uniform(radices[:, symbol])
-        return fine
 
     def empty_paths(self, reports: int) -> list[np.ndarray]:
         """Zeros for the cells, levels and fine symbols of a batch."""

@@ -23,7 +23,7 @@ def test_the_coder_needs_no_more_than_the_ideal_length(symbols, weights):
     rows = pack(shares[None], bits)
     reader = Unpacker(rows)
     assert rows.shape == (1, bits) and reader.uniform(7) == 5
-    assert [reader.tabled(cumulative(table)).item() for _ in symbols] == symbols
+    assert [reader.tabled(cumulative(table), 0) for _ in symbols] == symbols
 
     low, width = Fraction(0), Fraction(1)
     for start, frequency, total in shares[:3].tolist():
