@@ -22,11 +22,15 @@ PRETRAINED = "pretrained"
 SHIPPED = Path(__file__).parent / "pretraining"
 
 
+def model_folder(source: Path | str) -> Path:
+    return SHIPPED if source == PRETRAINED else Path(source)
+
+
 def load_model(
     source: Path | str, target: str | None = None, horizon: Horizon | Iterable[Horizon] | None = None
 ) -> Forecaster:
     """The model in a run folder, or "pretrained" for the one that ships. See `Forecaster.aimed` for the rest."""
-    folder = SHIPPED if source == PRETRAINED else Path(source)
+    folder = model_folder(source)
     description, arrays = read_model(folder, "forecaster")
     with reading(folder, "forecaster"):
         settings = {name: tuple(value) if isinstance(value, list) else value for name, value in description.items()}

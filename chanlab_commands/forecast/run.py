@@ -29,7 +29,7 @@ from tsforecast.logs.summary import summarise
 from tsforecast.options import Task
 from tsforecast.pooled.applying import apply_model, picked
 from tsforecast.pooled.features import quantity_of
-from tsforecast.store import SHIPPED
+from tsforecast.store import SHIPPED, model_folder
 from tsforecast.windows import WINDOW, Pool
 
 PRODUCTS = ["checkpoints", "finished_logs", MODEL_FILE, "forecasts.csv", "scores.csv", "forecast.png", "images.png"]
@@ -46,7 +46,7 @@ def forecast_and_evaluate(options: Options) -> Path:
         logs, source = load_logs(options.data, Reading(task.name, inputs=task.inputs, **options.reading), task.seed)
         logs, pool = recipe.select(logs, task)
     else:
-        same = options.out and options.out.resolve() == Path(options.model).resolve()
+        same = options.out and options.out.resolve() == model_folder(options.model).resolve()
         require(not same, "`out` cannot be the `model` folder")
         model = chosen_model(options.model, options.task)
         task, made_by = task_of(model, options.task.seed), {}
