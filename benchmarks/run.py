@@ -18,23 +18,25 @@ PARTS = {
     "coding": "feedback:coding_rows",
     "codebooks": "codebooks:rows",
     "beams": "beams:rows",
+    "transformer": "transformer:rows",
     "streaming": "forecasting:streaming_rows",
     "chronos": "chronos2:rows",
     "commands": "interfaces:command_rows",
     "scale": "interfaces:scale_rows",
+    "nr-scale": "interfaces:nr_scale_rows",
 }
 """By name, since pyts takes half a minute to import. A part gives `timing.Row`s, or cells under its own `HEADINGS`."""
-CODING = ("coding", "codebooks", "beams")
+CODING, CAPPED = ("coding", "codebooks", "beams"), ("accuracy", "transformer")
 
 
 @dataclass(frozen=True)
 class Options:
     """Time ours beside each peer, in turns, on the same inputs. The compilation cache is off."""
 
-    parts: tyro.conf.Positional[tuple[Literal[tuple(PARTS)], ...]] = tuple(part for part in PARTS if part != "scale")
-    """scale runs only if named: it needs 30 GB of disk."""
+    parts: tyro.conf.Positional[tuple[Literal[tuple(PARTS)], ...]] = tuple(PARTS)[:-2]
+    """scale and nr-scale run only if named: they need up to 30 GB of disk."""
     cap: float = 240
-    """The seconds that CRNet gets to reach -20 dB."""
+    """The seconds for which CRNet, and the transformer, are trained."""
 
 
 def main(options: Options) -> None:
@@ -55,7 +57,7 @@ def time_part(part: str, cap_seconds: float) -> None:
     jax.config.update("jax_enable_compilation_cache", False)
     torch.set_num_threads(workers())
     say(f"{part}: JAX {jax.__version__} on {jax.default_backend()}; PyTorch {torch.__version__}; {workers()} cores")
-    rows = resolve_name(PARTS[part])(*[cap_seconds] * (part == "accuracy"))
+    rows = resolve_name(PARTS[part])(*[cap_seconds] * (part in CAPPED))
     if headings := getattr(resolve_name(PARTS[part].partition(":")[0]), "HEADINGS", None):
         return show_table([part, *headings], rows)
     cells = (
