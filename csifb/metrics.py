@@ -5,6 +5,7 @@ Every function is pure and differentiable. Outside a transformation it works in 
 
 from typing import Any
 
+import jax
 import numpy as np
 
 from csifb.channels import Channels
@@ -75,7 +76,11 @@ def decibels(ratio: Any) -> Any:
 def first_tones(channel: Any) -> Any:
     """(..., angle, tone): the channel padded to 257 taps and transformed, on the benchmark's 125 tones."""
     channel = values_of(channel)
-    return array_module(channel).fft.fft(channel, max(BENCHMARK_TONES, channel.shape[-1]))[..., :RHO_TONES]
+    taps = channel.shape[-1]
+    # 257 is prime, so an FFT takes several times as long as this product.
+    dft = np.exp(-2j * np.pi * np.outer(np.arange(taps), np.arange(RHO_TONES)) / max(BENCHMARK_TONES, taps))
+    with jax.default_matmul_precision("highest"):
+        return array_module(channel).matmul(channel, dft.astype(np.result_type(channel.dtype, np.complex64)))
 
 
 def cosine_similarity(response: Any, estimate: Any) -> Any:

@@ -8,7 +8,7 @@ import csifb
 from chanlab_common.errors import InputError
 from csifb.evaluation import score, spectral_efficiency
 from csifb.intervals import half_width
-from csifb.metrics import cosine_similarity, nmse_db
+from csifb.metrics import cosine_similarity, first_tones, nmse_db
 
 SCALES = st.integers(-100, 100).map(lambda power: 10.0**power)
 
@@ -34,6 +34,16 @@ def test_rho_ignores_each_tones_phase_and_scale(random):
     response = complex_normal(random, 8, 5)
     assert cosine_similarity(response, response * complex_normal(random, 5)) == pytest.approx(1, abs=1e-6)
     assert cosine_similarity(np.array([[1.0], [0]]), np.array([[1.0], [1]])) == pytest.approx(0.5**0.5)
+
+
+@pytest.mark.parametrize("taps", [1, 32, 300])
+@pytest.mark.parametrize(("precision", "tolerance"), [(np.complex64, 1e-4), (np.complex128, 1e-10)])
+def test_the_first_tones_are_those_of_a_padded_fft(random, taps, precision, tolerance):
+    channel = complex_normal(random, 3, 4, taps).astype(precision)
+    expected = np.fft.fft(channel.astype(complex), max(257, taps))[..., :125]
+    assert first_tones(channel).dtype == precision
+    np.testing.assert_allclose(first_tones(channel), expected, atol=tolerance)
+    np.testing.assert_allclose(jax.jit(first_tones)(channel), expected, atol=1e-4)
 
 
 def test_rho_and_sgcs_have_a_finite_gradient_at_a_zero_estimate(indoor):
