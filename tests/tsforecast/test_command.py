@@ -95,6 +95,12 @@ def test_old_5g_rows_give_no_next_value(tmp_path, capsys):
     )
 
 
+def test_a_run_of_the_shipped_model_may_be_named_after_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    _, table = run(Path("pretrained"), "--model", "pretrained", "--data", FORMS / "ends_on_lte.csv")
+    assert len(table) and (tmp_path / "pretrained" / "forecasts.csv").exists()
+
+
 def test_throughput_is_in_megabits(tmp_path):
     _, table = run(tmp_path, "--model", "pretrained", "--target", "throughput", "--data", MIXED, "--network", "all")
     np.testing.assert_allclose(table["actual"], pd.read_csv(MIXED)["DL_bitrate"][table["row"]] / 1000, rtol=1e-6)
