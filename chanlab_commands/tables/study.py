@@ -14,7 +14,7 @@ NR_SCENARIOS = get_args(NrScenario)
 @dataclass(frozen=True, kw_only=True)
 class Study(FileOptions):
     quick: bool = False
-    """A few minutes a table, to see that it runs. The default budget takes up to half an hour."""
+    """A few minutes a table, to see that it runs. The default budget takes up to about an hour."""
     long: bool = False
     """More channels and longer trainings, which want a GPU."""
     full: bool = False
