@@ -68,7 +68,7 @@ class AngleDelaySyntax(Syntax):
             cells[:, index, 0], cells[:, index, 1] = sector, cell
             levels[:, index, 0] = 1 + reader.tabled(starts["level"], level_context, present)
             fine[:, index] = reader.uniforms(self.radices(levels[:, index], np), present)
-        return Report(*np.atleast_1d(count, step, anchor, 0 * count), cells, levels, fine)
+        return Report._make([*np.atleast_1d(count, step, anchor, 0 * count), cells, levels, fine])
 
 
 @cache

@@ -96,7 +96,7 @@ class FrequencySyntax(Syntax):
                 level[:, index, gain] = reader.tabled(level_starts, context, present)
             level_sums += level[:, index]
             fine[:, index] = reader.uniforms(self.radices(level[:, index], np), present)
-        return Report(*np.atleast_1d(count, 0 * count, 0 * count, frame), cell, level, fine)
+        return Report._make([*np.atleast_1d(count, 0 * count, 0 * count, frame), cell, level, fine])
 
     @property
     def _level_table(self) -> np.ndarray:
