@@ -68,8 +68,7 @@ def _train_beams(train: Precoders, held_out: Precoders) -> float:
 
 def _train(weights: Weights, design: Design, train: Precoders, held_out: torch.Tensor, cap_seconds: float) -> float:
     """As `train_transformer` does, with the rate falling to zero at the cap. Returns the held-out SGCS."""
-    random = np.random.default_rng(0)
-    tokens = torch.cat([_tokens(reflected(train.values[:, 0], design.panel, random), design) for _ in range(16)])
+    tokens = torch.cat([_tokens(train.values, design, changes) for changes in np.ndindex(2, 2, 2)])
     matrices, others = ([each for each in weights.values() if each.ndim == axes] for axes in (2, 1))
     optimizers = [
         torch.optim.Muon(matrices, weight_decay=WEIGHT_DECAY, ns_steps=3, adjust_lr_fn="match_rms_adamw"),
@@ -85,8 +84,9 @@ def _train(weights: Weights, design: Design, train: Precoders, held_out: torch.T
     return _sgcs(weights, design, held_out).item()
 
 
-def _tokens(vectors: np.ndarray, design: Design) -> torch.Tensor:
+def _tokens(vectors: np.ndarray, design: Design, changes: tuple[int, ...] = (0, 0, 0)) -> torch.Tensor:
     parts = to_parts(vectors).reshape(len(vectors), design.subbands, -1)
+    parts = reflected(parts, design.panel, np.full((len(parts), 3), changes, bool))
     return torch.tensor(np.array(jax.jit(to_tokens, static_argnums=1)(parts, design.panel)[0]))
 
 
@@ -104,7 +104,7 @@ def _sgcs(weights: Weights, design: Design, tokens: torch.Tensor) -> torch.Tenso
 
 
 def _network(weights: Weights, design: Design, tokens: torch.Tensor) -> torch.Tensor:
-    """`csifb.baselines.transformer_network.Transformer`, for a code of whole two-bit numbers."""
+    """`csifb.baselines.transformer_network.Transformer`, for reports of `BITS`."""
 
     def dense(name: str, inputs: torch.Tensor) -> torch.Tensor:
         return functional.linear(inputs, weights[f"{name}/kernel"].T, weights.get(f"{name}/bias"))
@@ -127,6 +127,8 @@ def _network(weights: Weights, design: Design, tokens: torch.Tensor) -> torch.Te
 
     encoded = blocks("encoder", dense("inlet", tokens * tokens.shape[-1] ** 0.5) + weights["places"])
     code = torch.tanh(GAUSSIAN_STEP * norm("code_norm", dense("to_code", encoded.flatten(1))))
-    levels = code + ((2 * code).floor().clamp(-2, 1) / 2 + 0.25 - code).detach()
-    inputs = functional.pad(2 * levels, (0, 1), value=float(np.log(2)))
+    length, size = BITS - beam_bits(design.panel), code.shape[1]
+    cells = torch.where(2 * torch.arange(size) + 1 < length, 2, 1)  # on each side of zero; an odd last bit is a sign
+    levels = code + (((cells * code).floor().clamp(-cells, cells - 1) + 0.5) / cells - code).detach()
+    inputs = functional.pad(2 * levels, (0, 1), value=float(np.log(length / size)))
     return dense("outlet", blocks("decoder", dense("from_code", inputs).unflatten(1, (design.subbands, -1))))
