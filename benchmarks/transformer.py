@@ -42,13 +42,12 @@ def rows(cap_seconds: float) -> Iterator[Row]:
     expected, weights = design.network.apply(moved, tokens.numpy(), lengths), _weights(moved)
     assert np.median(np.abs(_network(weights, design, tokens).detach().numpy() - expected)) < 1e-4
 
-    # First, so that it pays for all its compilation.
+    peer_sgcs = _train(_weights(variables), design, train, tokens, cap_seconds)
     began = time.perf_counter()
-    ours_sgcs = _train_beams(train, held_out)
-    ours, peer_sgcs = time.perf_counter() - began, _train(_weights(variables), design, train, tokens, cap_seconds)
-    assert ours_sgcs > peer_sgcs
+    ours_sgcs = next(reached for reached in _train_beams(train, held_out) if reached > peer_sgcs)
+    ours = time.perf_counter() - began
     remark = f"SGCS: ours {ours_sgcs:.3f}, the transformer {peer_sgcs:.3f}"
-    yield Row("from nothing to the transformer's SGCS", ours, cap_seconds, ours, remark, lower_bound=True)
+    yield Row("from nothing to the transformer's SGCS", ours, cap_seconds, ours, remark)
 
     @torch.inference_mode()
     def theirs(batch: int) -> list[torch.Tensor]:
@@ -58,12 +57,13 @@ def rows(cap_seconds: float) -> Iterator[Row]:
     yield compare(f"encode and decode {HELD_OUT}", lambda: codec.decode(codec.encode(held_out)), *peers)
 
 
-def _train_beams(train: Precoders, held_out: Precoders) -> float:
+def _train_beams(train: Precoders, held_out: Precoders) -> Iterator[float]:
+    """The held-out SGCS after each round of training a prior from nothing."""
     prior = untrained()
-    for vectors in np.split(train.values[:512, None], 2):
+    for vectors in np.split(train.values[:, None], len(train) // 256):
         prior = learn(prior, lesson_of(coder_of(prior, train.grid, BITS), vectors), 300, 8e-3)
-    codec = beams_codec(prior, train.grid, BITS)
-    return float(sgcs(held_out, codec.decode(codec.encode(held_out))).mean())
+        codec = beams_codec(prior, train.grid, BITS)
+        yield float(sgcs(held_out, codec.decode(codec.encode(held_out))).mean())
 
 
 def _train(weights: Weights, design: Design, train: Precoders, held_out: torch.Tensor, cap_seconds: float) -> float:

@@ -72,8 +72,13 @@ def _coder(prior: Prior, grid: Grid, bits: int, rank: int, refresh: int, paths: 
 
 
 def _init(coder: Coder, streams: int = 1) -> State:
+    state = _init_encoder(coder, streams)
+    return state._replace(vectors=vectors_of(coder, state.last))
+
+
+def _init_encoder(coder: Coder, streams: int) -> State:
     last = Symbols(np.zeros((streams, 4), np.int32), np.zeros((streams, len(coder.layout.positions)), np.int32))
-    return State(np.int32(0), last, vectors_of(coder, last), np.ones(streams, bool))
+    return State(np.int32(0), last, None, np.ones(streams, bool))
 
 
 def _encode(coder: Coder, refresh: int, state: State, snapshots: Any) -> tuple[State, np.ndarray]:
@@ -100,7 +105,7 @@ def _decode(coder: Coder, refresh: int, state: State, reports: Any, arrived: Any
 
 def _encode_all(coder: Coder, refresh: int, snapshots: Any) -> np.ndarray:
     def block(streams: Any) -> np.ndarray:
-        state, reports = _init(coder, len(streams)), np.empty((*streams.shape[:2], coder.bits), np.uint8)
+        state, reports = _init_encoder(coder, len(streams)), np.empty((*streams.shape[:2], coder.bits), np.uint8)
         for time in range(streams.shape[1]):
             state, reports[:, time] = _encode(coder, refresh, state, streams[:, time])
         return reports
