@@ -48,8 +48,14 @@ class Conv(nn.Conv):
 
     conv_general_dilated: Callable[..., Array] = quick_convolution
 
+    @nn.compact
     def __call__(self, maps: Array) -> Array:
-        return super().__call__(maps.swapaxes(0, 3)).swapaxes(0, 3)
+        if not self.use_bias:
+            return super().__call__(maps.swapaxes(0, 3)).swapaxes(0, 3)
+        # Flax would add the bias in its own layout, and XLA would then move the next layer's sums there too.
+        nn.share_scope(self, unbiased := self.copy(use_bias=False))
+        maps = unbiased(maps)
+        return maps + self.param("bias", self.bias_init, (self.features,), self.param_dtype).reshape(-1, 1, 1, 1)
 
 
 @partial(jax.jit, static_argnums=(2, 3))

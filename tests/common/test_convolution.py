@@ -67,3 +67,14 @@ def test_macs_count_loops_and_complex_products():
 
     assert count_macs(function, (512,)) == 5 * 512 * 512
     assert count_macs(lambda rows: rows @ jnp.ones((3, 5), "complex64"), (3,), "complex64") == 4 * 15
+
+
+def test_conv_has_the_variables_and_outputs_of_flaxs():
+    images, settings = (
+        np.random.default_rng(0).random((2, 6, 6, 3), np.float32),
+        {"bias_init": nn.initializers.normal(1)},
+    )
+    expected, variables = nn.Conv(4, (3, 3), **settings).init_with_output(jax.random.key(0), images)
+    maps, ours = Conv(4, (3, 3), **settings).init_with_output(jax.random.key(0), images.swapaxes(0, 3))
+    jax.tree.map(np.testing.assert_array_equal, ours, variables)
+    np.testing.assert_allclose(maps.swapaxes(0, 3), expected, atol=1e-5)
