@@ -25,7 +25,7 @@ from csifb.precoding import unit_vectors
 
 MIN_BITS, MAX_BITS, MAX_RANK, MAX_PORTS, MAX_COEFFICIENTS = 16, 4096, 4, 256, 2**21
 PATHS = 4
-"""The search's default, with which a report takes less than a reporting period."""
+"""The search's default, with which a report takes about a reporting period or less."""
 CAUTION, PROMISE = 1.08, 0.9
 """The factors on `Aligned.error` by which `choose` compares goals, and a result with a goal."""
 CHUNK = 16
