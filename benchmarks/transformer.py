@@ -58,12 +58,12 @@ def rows(cap_seconds: float) -> Iterator[Row]:
 
 
 def _train_beams(train: Precoders, held_out: Precoders) -> Iterator[float]:
-    """The held-out SGCS after each round of training a prior from nothing."""
+    """The held-out SGCS of an untrained prior, and then after each round of training."""
     prior = untrained()
     for vectors in np.split(train.values[:, None], len(train) // 256):
-        prior = learn(prior, lesson_of(coder_of(prior, train.grid, BITS), vectors), 300, 8e-3)
         codec = beams_codec(prior, train.grid, BITS)
         yield float(sgcs(held_out, codec.decode(codec.encode(held_out))).mean())
+        prior = learn(prior, lesson_of(coder_of(prior, train.grid, BITS), vectors), 300, 8e-3)
 
 
 def _train(weights: Weights, design: Design, train: Precoders, held_out: torch.Tensor, cap_seconds: float) -> float:

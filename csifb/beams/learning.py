@@ -8,6 +8,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from chanlab_common.compilation import quick_jit
 from chanlab_common.optimizers import adam, with_traced
 from chanlab_common.training import fit
 from csifb.beams.context import FEATURES, SIDE_FEATURES, TERMS, Context
@@ -27,7 +28,7 @@ ALONE_ODDS = 2
 def untrained(seed: int = 0, width: int = 48) -> Prior:
     """A prior that expects every coefficient to be small, whatever its context."""
     blank = Context(*(np.zeros(size, np.int32) for size in (FEATURES, SIDE_FEATURES, *[len(LINKS)] * 4, ())))
-    context = jax.device_get(jax.jit(ContextNetwork(width).init)(jax.random.key(seed), blank)["params"])
+    context = jax.device_get(quick_jit(ContextNetwork(width).init)(jax.random.key(seed), blank)["params"])
     context["last"]["bias"] = np.pad([0, *-1 - np.log2(np.arange(1, SIZES)) / 2], (0, TERMS))
     modes = np.array([ALONE_ODDS * (len(CARRIES) - 1), *[1] * (len(CARRIES) - 1)], np.int32)
     return Prior(whole_weights(context), np.ones((2, DIRECTIONS), np.int32), modes)
